@@ -1,0 +1,6 @@
+defaults:
+  - affine
+  - elastic
+  - _self_
+
+name: affine_elastic

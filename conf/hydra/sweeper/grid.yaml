@@ -1,0 +1,2 @@
+_target_: hydra_plugins.warpsweep_plugins.sweeper.GridSweeper
+params: {}

@@ -1,0 +1,36 @@
+defaults:
+  - data: mnist5k
+  - preprocess: standardize
+  - augment: elastic
+  - model: simard_cnn
+  - optimizer: adamw
+  - _self_
+  - experiment: null
+  - sweep: null
+  - override hydra/sweeper: grid
+  - override hydra/launcher: packed
+  - override hydra/hydra_logging: none
+  - override hydra/job_logging: none
+
+seed: 0
+
+train:
+  epochs: 25
+  batch_size: 50
+  loss: cross_entropy  # or squared_error
+
+wandb:
+  mode: auto     # WANDB_MODE if set; else online with credentials, offline without
+  project: null  # WANDB_PROJECT if set; else warpsweep
+  entity: null
+  tags: []
+
+hydra:
+  help:
+    app_name: warpsweep train
+    header: |
+      warpsweep train [OVERRIDE...]       one trial:  augment=none optimizer.lr=0.01
+      warpsweep train -m OVERRIDE...      a sweep:    model.dropout=0,0.25 seed=0,1,2
+      warpsweep train -m sweep=NAME       a study:    sweep=quickstart
+    footer: |
+      --cfg job prints a config without training. --hydra-help lists Hydra's other flags.

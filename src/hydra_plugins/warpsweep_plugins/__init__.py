@@ -1,0 +1,1 @@
+"""Hydra imports this package in every Hydra program, so warpsweep is imported only on use."""

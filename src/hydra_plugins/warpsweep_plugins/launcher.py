@@ -1,0 +1,29 @@
+"""hydra/launcher=packed"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from hydra.core.utils import JobReturn
+from hydra.plugins.launcher import Launcher
+from hydra.types import HydraContext, TaskFunction
+from omegaconf import DictConfig
+
+
+class PackedLauncher(Launcher):
+    """Checks all the jobs it is given, then trains them in packs on every core or GPU."""
+
+    def __init__(self, **resources: Any) -> None:
+        """`launch_jobs` reads the resources from the config, as it must for a single run."""
+
+    def setup(
+        self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
+    ) -> None:
+        self.hydra_context, self.config = hydra_context, config
+
+    def launch(
+        self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
+    ) -> Sequence[JobReturn]:
+        from warpsweep.sweep.jobs import compose_jobs, launch_jobs
+
+        jobs = compose_jobs(self.hydra_context, self.config, job_overrides, initial_job_idx)
+        return launch_jobs(jobs, self.hydra_context.callbacks)

@@ -1,0 +1,1 @@
+"""Fast, reproducible hyperparameter sweeps of small CNNs."""

@@ -1,0 +1,3 @@
+from warpsweep.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,1 @@
+"""Read trial folders and compare them. Needs no JAX."""

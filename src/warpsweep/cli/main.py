@@ -1,0 +1,57 @@
+"""The `warpsweep` command."""
+
+import argparse
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+
+from warpsweep.errors import InputError
+
+_COMMANDS = {
+    "train": "train one trial, or a sweep with -m or sweep=NAME",
+    "rerun": "train an earlier trial again, with or without overrides",
+}
+_REFUSED, _INTERRUPTED = 2, 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    argv = list(sys.argv[1:] if argv is None else argv)
+    parser = argparse.ArgumentParser(
+        prog="warpsweep",
+        description="Find which settings train a small CNN best.\n\ncommands:\n"
+        + "\n".join(f"  {name}  {summary}" for name, summary in _COMMANDS.items()),
+        epilog="Start with: warpsweep train -m sweep=quickstart\nMore: warpsweep COMMAND --help",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"warpsweep {version('warpsweep')}")
+    parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND")
+    command = parser.parse_args(argv[:1]).command
+
+    from warpsweep.cli import commands  # After the parser, so that --help is quick.
+
+    _send_notices_to_stderr()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        return {"train": commands.train, "rerun": commands.rerun}[command](argv[1:])
+    except (InputError, OSError) as error:
+        print(f"warpsweep: error: {error}", file=sys.stderr)
+        return _REFUSED
+    except KeyboardInterrupt:
+        print("warpsweep: interrupted. Trials that had finished are kept.", file=sys.stderr)
+        return _INTERRUPTED
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        # Looked up each time, because the progress bar swaps sys.stderr to keep itself whole.
+        print(level + record.getMessage(), file=sys.stderr, flush=True)
+
+
+def _send_notices_to_stderr() -> None:
+    logger = logging.getLogger("warpsweep")
+    logger.handlers = [_Notices()]
+    logger.setLevel(logging.INFO)
+    logger.propagate = False

@@ -1,0 +1,7 @@
+"""The networks, as Linen modules: `module(images, train=...)` maps NHWC images to logits."""
+
+from warpsweep.models.build import build_model
+from warpsweep.models.cifar import CifarCNN
+from warpsweep.models.simard import SimardCNN, SimardMLP
+
+__all__ = ["CifarCNN", "SimardCNN", "SimardMLP", "build_model"]

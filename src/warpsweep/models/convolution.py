@@ -1,0 +1,87 @@
+"""Unpadded convolution by matrix products, on (channels, height, width, batch) arrays.
+
+XLA's own CPU convolution is 3 to 65 times slower inside `scan` or `vmap` than outside. Matrix
+products have no such cliff.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from numpy.typing import NDArray
+
+# Below this many channels, the transforms cost more than the multiplications that they save.
+_FOURIER_MIN_CHANNELS = 16
+
+
+def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """Cross-correlate `x` with a (size, size, in, out) kernel."""
+    if stride == 1 and min(kernel.shape[2:]) >= _FOURIER_MIN_CHANNELS:
+        return convolve_by_fourier(x, kernel)
+    return convolve_by_patches(x, kernel, stride)
+
+
+def convolve_by_patches(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+    """Gather every patch, and multiply them all by the kernel at once."""
+    size, _, _, features = kernel.shape
+    channels, height, width, batch = x.shape
+    pixels = np.arange(channels * height * width, dtype=np.int32).reshape(channels, height, width)
+    windows = np.lib.stride_tricks.sliding_window_view(pixels, (size, size), axis=(1, 2))
+    rows = windows[:, ::stride, ::stride].transpose(3, 4, 0, 1, 2)
+    patches = x.reshape(-1, batch).at[rows].get(mode="promise_in_bounds")
+    taps = size * size * channels
+    out = kernel.reshape(taps, features).T @ patches.reshape(taps, -1)
+    return out.reshape(features, *patches.shape[3:])
+
+
+def convolve_by_fourier(x: jax.Array, kernel: jax.Array) -> jax.Array:
+    """Multiply spectra, which takes under half the arithmetic at 5x5 and 32 channels.
+
+    The transforms are products with small DFT matrices. Complex numbers are pairs of reals, since
+    XLA has fast products for reals only. Real input needs only half the vertical frequencies.
+    """
+    size, _, _, features = kernel.shape
+    channels, height, width, batch = x.shape
+    out_height, out_width = height - size + 1, width - size + 1
+    down, across = _dft(height)[: height // 2 + 1], _dft(width)
+    bands, frequencies = len(down), len(down) * width
+
+    x = _times(_split_rows(down), x.transpose(1, 2, 0, 3).reshape(height, -1))
+    x = _times(_as_real(across).transpose(1, 0, 2, 3), x.reshape(bands, 2 * width, -1))
+
+    # Conjugated, because a CNN correlates rather than convolves.
+    taps = np.einsum("ui,vj->uvij", down[:, :size], across[:, :size]).conj()
+    weights = kernel.transpose(0, 1, 3, 2).reshape(size * size, -1)
+    spectrum = _times(_split_rows(taps.reshape(frequencies, -1)), weights)
+    real, imaginary = jnp.unstack(spectrum.reshape(frequencies, 2, features, channels), axis=1)
+    y = jnp.block([[real, -imaginary], [imaginary, real]]) @ x.reshape(frequencies, -1, batch)
+
+    back_across = _as_real(across[:out_width].conj() / width).transpose(0, 1, 3, 2)
+    y = _times(back_across, y.reshape(bands, 2 * width, -1))
+    # Each band stands for its missing mirror image too, unless it is its own.
+    copies = np.where(2 * np.arange(bands) % height == 0, 1, 2)[:, None]
+    back_down = _split_rows(down[:, :out_height] * copies / height).T
+    y = _times(back_down, y.reshape(2 * bands, -1))
+    return y.reshape(out_height, out_width, features, batch).transpose(2, 0, 1, 3)
+
+
+def _dft(size: int) -> NDArray[np.complex128]:
+    return np.fft.fft(np.eye(size))
+
+
+def _split_rows(matrix: NDArray[np.complex128]) -> NDArray[np.float64]:
+    """Each row as two: its real part, then its imaginary part."""
+    return np.stack([matrix.real, matrix.imag], axis=1).reshape(2 * len(matrix), -1)
+
+
+def _as_real(matrix: NDArray[np.complex128]) -> NDArray[np.float64]:
+    """A complex map as a real one, with axes (output part, row, input part, column)."""
+    real, imaginary = matrix.real, matrix.imag
+    return np.stack([np.stack([real, -imaginary], axis=1), np.stack([imaginary, real], axis=1)])
+
+
+def _times(constant: NDArray[np.float64], x: jax.Array) -> jax.Array:
+    """`constant @ x`, with the constant flattened to a matrix and repeated over a stack of `x`."""
+    matrix = jnp.asarray(constant.reshape(-1, x.shape[-2]), x.dtype)
+    # Left implicit, the repetition would become one product over a transposed copy of x.
+    stacked = jnp.broadcast_to(matrix, (*x.shape[:-2], *matrix.shape))
+    return jnp.matmul(stacked, x, precision="highest")

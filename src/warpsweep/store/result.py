@@ -1,0 +1,20 @@
+"""The content of result.json."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+
+class Result(BaseModel):
+    format: Literal[1] = 1
+    status: Literal["finished", "diverged", "pruned", "failed"]
+    epochs: int
+    val_accuracy: float | None = None
+    test_accuracy: float | None = None
+    params_sha256: str | None = None
+    error: str | None = None
+    class_names: tuple[str, ...]
+    data_fingerprint: str
+    versions: dict[str, str]
+    device: str
+    threads: int

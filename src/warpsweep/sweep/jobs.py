@@ -1,0 +1,140 @@
+"""Hydra's jobs as trials: resolved and checked first, and given their folders only afterwards."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from hydra._internal.callbacks import Callbacks
+from hydra.core.hydra_config import HydraConfig
+from hydra.core.utils import JobReturn, JobStatus, env_override
+from hydra.types import HydraContext, RunMode
+from omegaconf import DictConfig, OmegaConf, read_write
+
+from warpsweep.config import parse_config, parse_resources
+from warpsweep.errors import InputError
+from warpsweep.store import TrialFolder
+from warpsweep.sweep.overrides import key_of
+from warpsweep.sweep.trial import Trial
+
+# Labels of a group's choice. Changing one would rename a recipe and leave it as it was.
+_LABELS = ("augment.name", "model.name", "preprocess.name")
+
+
+@dataclass(frozen=True)
+class Job:
+    composed: DictConfig
+    trial: Trial
+
+    @cached_property
+    def task_config(self) -> DictConfig:
+        return OmegaConf.masked_copy(self.composed, [str(k) for k in self.composed if k != "hydra"])
+
+    @cached_property
+    def hydra_config(self) -> DictConfig:
+        return OmegaConf.masked_copy(self.composed, "hydra")
+
+
+def compose_jobs(
+    context: HydraContext, master: DictConfig, grid: Sequence[Sequence[str]], first_number: int
+) -> list[Job]:
+    jobs = []
+    for number, overrides in enumerate(grid, first_number):
+        composed = context.config_loader.load_sweep_config(master, list(overrides))
+        composed.hydra.job.id = composed.hydra.job.num = number
+        HydraConfig.instance().set_config(composed)
+        jobs.append(make_job(composed, Path(master.hydra.sweep.dir, composed.hydra.sweep.subdir)))
+    _refuse_twins([job.trial for job in jobs])
+    return jobs
+
+
+def make_job(composed: DictConfig, folder: Path) -> Job:
+    """Resolve and check a config that `HydraConfig` has been set to."""
+    for hydra in (composed.hydra, HydraConfig.get()):
+        with read_write(hydra):
+            hydra.runtime.output_dir = str(folder)
+    return Job(composed, _trial(composed, composed.hydra))
+
+
+def launch_jobs(jobs: Sequence[Job], callbacks: Callbacks) -> list[JobReturn]:
+    """Train jobs together. Each returns its validation accuracy, or None if it has none."""
+
+    def begin() -> None:
+        for job in jobs:
+            trial = job.trial
+            trial.folder.write_hydra_files(job.task_config, job.hydra_config, trial.overrides)
+            callbacks.on_job_start(config=job.composed, task_function=train_job)
+
+    hydra = jobs[0].composed.hydra
+    with env_override(hydra.job.env_set):
+        _run([job.trial for job in jobs], hydra, begin)
+    return [_finish(job, callbacks) for job in jobs]
+
+
+def train_job(task_config: DictConfig) -> float | None:
+    """The task function for Hydra's other launchers, which train one trial a job."""
+    trial = _trial(task_config, HydraConfig.get())
+    _run([trial], HydraConfig.get(), begin=lambda: None)
+    return _val_accuracy(trial)
+
+
+def is_packed(launcher: DictConfig) -> bool:
+    return str(launcher._target_).endswith(".PackedLauncher")
+
+
+def _trial(composed: DictConfig, hydra: Any) -> Trial:
+    overrides = tuple(OmegaConf.to_container(hydra.overrides.task))  # type: ignore[arg-type]
+    for override in overrides:
+        if (key := key_of(override)) in _LABELS:
+            raise InputError(f"{key} is only a label. Choose with {override.replace('.name', '')}")
+    values = {
+        key: OmegaConf.to_container(value, resolve=True, throw_on_missing=True)
+        if OmegaConf.is_config(value)
+        else value
+        for key, value in composed.items()
+        if key != "hydra"
+    }
+    return Trial(parse_config(values), TrialFolder(Path(hydra.runtime.output_dir)), overrides)
+
+
+def _refuse_twins(trials: Sequence[Trial]) -> None:
+    """Twins would pass for independent seeds, and a shared folder would lose a result."""
+    configs: dict[str, Trial] = {}
+    for trial in trials:
+        twin = configs.setdefault(trial.config.model_dump_json(), trial)
+        if twin is not trial:
+            raise InputError(f"the grid holds one config twice: {' '.join(trial.overrides)}")
+    if len({trial.folder for trial in trials}) < len(trials):
+        raise InputError("hydra.sweep.subdir gives several trials the same folder")
+
+
+def _run(trials: Sequence[Trial], hydra: Any, begin: Callable[[], None]) -> None:
+    options: Any = OmegaConf.to_container(hydra.launcher) if is_packed(hydra.launcher) else {}
+    resources = parse_resources({key: options[key] for key in options if key != "_target_"})
+    # Imported late, so that a bad config is refused without waiting for it.
+    from warpsweep.sweep.runner import run_trials
+
+    if hydra.mode == RunMode.MULTIRUN:
+        run_trials(trials, Path(hydra.sweep.dir), resources, begin)
+    else:
+        run_trials(trials, trials[0].folder.path, resources, begin)
+
+
+def _finish(job: Job, callbacks: Callbacks) -> JobReturn:
+    returned = JobReturn(
+        overrides=job.trial.overrides,
+        cfg=job.task_config,
+        hydra_cfg=job.hydra_config,
+        working_dir=str(job.trial.folder.path),
+        task_name=job.composed.hydra.job.name,
+        status=JobStatus.COMPLETED,
+    )
+    returned.return_value = _val_accuracy(job.trial)
+    callbacks.on_job_end(config=job.composed, job_return=returned)
+    return returned
+
+
+def _val_accuracy(trial: Trial) -> float | None:
+    result = trial.folder.read_result()
+    return result.val_accuracy if result else None

@@ -1,0 +1,79 @@
+"""Worker processes. Only they import JAX, since its threads and devices are fixed at import."""
+
+import logging
+import os
+import signal
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import ParamSpec, TypeVar
+
+from loky import ProcessPoolExecutor
+
+from warpsweep.cache import cache_folder
+
+Arguments = ParamSpec("Arguments")
+Returned = TypeVar("Returned")
+
+
+def worker_environment(threads: int, gpu: int | None = None) -> dict[str, str]:
+    defaults = {
+        # XLA allocates its buffers anew for every call. By default glibc hands large ones back
+        # to the kernel, and faulting them in again takes over a third of the CIFAR net's time.
+        "MALLOC_ARENA_MAX": "1",
+        "MALLOC_MMAP_MAX_": "0",
+        "MALLOC_TRIM_THRESHOLD_": str(2**30),
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        "JAX_COMPILATION_CACHE_DIR": str(cache_folder("compiled")),
+        "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**30),
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
+    }
+    environment = {name: os.environ.get(name, value) for name, value in defaults.items()}
+    # PJRT_NPROC sizes XLA's thread pool, which OMP_NUM_THREADS and XLA_FLAGS do not.
+    environment |= {"PJRT_NPROC": str(threads), "OPENBLAS_NUM_THREADS": "1"}
+    # Either of these, set otherwise in the shell, would change the bits or the types.
+    environment |= {"JAX_ENABLE_X64": "false", "JAX_THREEFRY_PARTITIONABLE": "true"}
+    if gpu is not None:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
+    return environment
+
+
+class Worker:
+    """One process with an executor to itself, so that its death takes no other work along."""
+
+    def __init__(self, environment: dict[str, str]) -> None:
+        self._environment = environment
+        self._start()
+
+    def submit(
+        self, task: Callable[Arguments, Returned], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Future[Returned]:
+        future: Future[Returned] = self._executor.submit(task, *args, **kwargs)
+        return future
+
+    def restart(self) -> None:
+        self.stop()
+        self._start()
+
+    def stop(self) -> None:
+        self._executor.shutdown(kill_workers=True)
+
+    def _start(self) -> None:
+        self._executor = ProcessPoolExecutor(
+            1, env=self._environment, initializer=_serve_parent, initargs=(os.getpid(),)
+        )
+
+
+def _serve_parent(parent: int) -> None:
+    """Leave Ctrl-C and notices to the parent, and do not outlive it."""
+
+    def exit_with_parent() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    logging.getLogger("warpsweep").setLevel(logging.ERROR)
+    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,0 +1,41 @@
+"""Trace a trial on shapes alone, to learn that its model fits the images, and its memory."""
+
+import math
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from warpsweep.config import Config
+from warpsweep.training.batches import Batch, Feeder
+from warpsweep.training.evaluation import scoring_batch_size
+from warpsweep.training.step import Learner, Settings
+
+
+class Footprint(NamedTuple):
+    """Estimates in bytes, for one trial."""
+
+    state: int  # Held throughout.
+    working: int  # Held only while its step runs.
+
+
+def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) -> Footprint:
+    feeder = Feeder.of(config, train_shape)
+    learner = Learner.of(config, feeder, num_classes)
+    size = max(feeder.batch_size, scoring_batch_size(feeder.image_shape))
+
+    def state_and_activations(settings: Settings) -> Any:
+        trial = learner.start(settings)
+        images = jnp.zeros((size, *feeder.image_shape))
+        batch = Batch(images, jnp.zeros(size, int), jnp.ones(size, bool))
+        _, backward = jax.vjp(lambda p: learner.objective(p, trial, batch)[0], trial.params)
+        return trial, backward
+
+    state, activations = map(_bytes, jax.eval_shape(state_and_activations, Settings.of(config)))
+    chunk = 4 * feeder.steps_per_chunk * feeder.batch_size * math.prod(feeder.image_shape)
+    # The backward pass holds a gradient beside each activation, and a chunk is copied once.
+    return Footprint(state, working=2 * (activations + chunk))
+
+
+def _bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))

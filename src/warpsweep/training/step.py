@@ -1,0 +1,135 @@
+"""One trial's state, and the pure functions that create, update and score it."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from flax import linen as nn
+from jax.typing import ArrayLike
+
+from warpsweep.config import Config, ModelConfig, OptimizerConfig, TrainConfig
+from warpsweep.models import build_model
+from warpsweep.randomness import Purpose, key_for
+from warpsweep.training.batches import Batch, Feeder
+from warpsweep.training.optimizer import make_optimizer, make_schedule
+
+
+class Settings(NamedTuple):
+    """A trial's traced values."""
+
+    seed: ArrayLike
+    model: dict[str, Any]
+    optimizer: dict[str, Any]
+
+    @classmethod
+    def of(cls, config: Config) -> Self:
+        values = config.model.traced(), config.optimizer.traced()
+        return cls(np.uint32(config.seed), *jax.tree.map(np.float32, values))
+
+
+class EpochTotals(NamedTuple):
+    loss: jax.Array
+    correct: jax.Array
+    first_lr: jax.Array
+
+
+class TrialState(NamedTuple):
+    settings: Settings
+    params: Any
+    optimizer: Any
+    step: jax.Array
+    totals: EpochTotals
+
+
+class Scores(NamedTuple):
+    """An entry for each example."""
+
+    loss: Any
+    prediction: Any
+    confidence: Any
+
+
+@dataclass(frozen=True)
+class Learner:
+    """The static half of a trial. Equal learners share a compiled program."""
+
+    model: ModelConfig
+    optimizer: OptimizerConfig
+    train: TrainConfig
+    num_classes: int
+    image_shape: tuple[int, ...]
+    steps_per_epoch: int
+
+    @classmethod
+    def of(cls, config: Config, feeder: Feeder, num_classes: int) -> Self:
+        sections = config.model.static(), config.optimizer.static(), config.train
+        return cls(*sections, num_classes, feeder.image_shape, feeder.steps_per_epoch)
+
+    def start(self, settings: Settings) -> TrialState:
+        key, example = key_for(settings.seed, Purpose.INIT), jnp.zeros((1, *self.image_shape))
+        params = self._module(settings).init(key, example, train=False)["params"]
+        optimizer, _ = self._optimizer(settings)
+        totals = EpochTotals(jnp.float32(0), jnp.int32(0), jnp.float32(0))
+        return TrialState(settings, params, optimizer.init(params), jnp.int32(0), totals)
+
+    def advance(self, trial: TrialState, batches: Batch, count: ArrayLike) -> TrialState:
+        """Update on the first `count` of a stack of batches."""
+
+        def update_on(index: jax.Array, trial: TrialState) -> TrialState:
+            return self.update(trial, Batch(*(stack[index] for stack in batches)))
+
+        advanced: TrialState = jax.lax.fori_loop(0, count, update_on, trial)
+        return advanced
+
+    def update(self, trial: TrialState, batch: Batch) -> TrialState:
+        gradient = jax.grad(self.objective, has_aux=True)
+        grads, (loss, correct) = gradient(trial.params, trial, batch)
+        optimizer, schedule = self._optimizer(trial.settings)
+        updates, optimizer_state = optimizer.update(grads, trial.optimizer, trial.params)
+        epoch_starts = trial.step % self.steps_per_epoch == 0
+        return trial._replace(
+            params=optax.apply_updates(trial.params, updates),
+            optimizer=optimizer_state,
+            step=trial.step + 1,
+            totals=EpochTotals(
+                loss=jnp.where(epoch_starts, 0, trial.totals.loss) + loss,
+                correct=jnp.where(epoch_starts, 0, trial.totals.correct) + correct,
+                first_lr=jnp.where(epoch_starts, schedule(trial.step), trial.totals.first_lr),
+            ),
+        )
+
+    def objective(
+        self, params: Any, trial: TrialState, batch: Batch
+    ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+        """The loss to descend, then the batch's summed loss and its count of correct answers."""
+        rngs = {"dropout": key_for(trial.settings.seed, Purpose.DROPOUT, trial.step)}
+        module = self._module(trial.settings)
+        logits: Any = module.apply({"params": params}, batch.images, train=True, rngs=rngs)
+        loss = jnp.sum(self._loss(logits, batch.labels), where=batch.is_real)
+        correct = jnp.sum(logits.argmax(-1) == batch.labels, where=batch.is_real)
+        # Dividing by the full batch size gives an example in a short last batch no extra weight.
+        return loss / len(batch.labels), (loss, correct)
+
+    def score(self, trial: TrialState, images: jax.Array, labels: jax.Array) -> Scores:
+        module = self._module(trial.settings)
+        logits: Any = module.apply({"params": trial.params}, images, train=False)
+        return Scores(self._loss(logits, labels), logits.argmax(-1), nn.softmax(logits).max(-1))
+
+    def _loss(self, logits: jax.Array, labels: jax.Array) -> jax.Array:
+        targets = nn.one_hot(labels, self.num_classes)
+        match self.train.loss:
+            case "cross_entropy":
+                return jnp.asarray(optax.softmax_cross_entropy(logits, targets))
+            case "squared_error":
+                return jnp.sum(optax.l2_loss(nn.softmax(logits), targets), axis=-1)
+
+    def _module(self, settings: Settings) -> nn.Module:
+        return build_model(self.model.with_values(settings.model), self.num_classes)
+
+    def _optimizer(self, settings: Settings) -> tuple[optax.GradientTransformation, optax.Schedule]:
+        config = self.optimizer.with_values(settings.optimizer)
+        schedule = make_schedule(config, self.steps_per_epoch, self.train.epochs)
+        return make_optimizer(config, schedule), schedule
