@@ -44,5 +44,5 @@ class CifarCNN(nn.Module):
 
 def _keras_2015_glorot(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:
     """Keras 0.1 took fan-out to be the number of filters, without the kernel's area."""
-    limit = math.sqrt(6 / (math.prod(shape[:-1]) + shape[-1]))
+    limit = math.sqrt(6 / (math.prod(shape[1:]) + shape[0]))
     return jax.random.uniform(key, shape, jnp.float32, -limit, limit)

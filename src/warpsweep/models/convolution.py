@@ -13,23 +13,37 @@ from numpy.typing import NDArray
 _FOURIER_MIN_CHANNELS = 16
 
 
-def convolve(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
-    """Cross-correlate `x` with a (size, size, in, out) kernel."""
-    if stride == 1 and min(kernel.shape[2:]) >= _FOURIER_MIN_CHANNELS:
+def convolve(
+    x: jax.Array, kernel: jax.Array, stride: int, extend: tuple[int, int] = (0, 0)
+) -> jax.Array:
+    """Cross-correlate with an (out, size, size, in) kernel.
+
+    `extend` is how many more times the last row and the last column are read.
+    """
+    if stride == 1 and not any(extend) and min(len(kernel), len(x)) >= _FOURIER_MIN_CHANNELS:
         return convolve_by_fourier(x, kernel)
-    return convolve_by_patches(x, kernel, stride)
+    return convolve_by_patches(x, kernel, stride, extend)
 
 
-def convolve_by_patches(x: jax.Array, kernel: jax.Array, stride: int) -> jax.Array:
+def convolve_by_patches(
+    x: jax.Array, kernel: jax.Array, stride: int, extend: tuple[int, int]
+) -> jax.Array:
     """Gather every patch, and multiply them all by the kernel at once."""
-    size, _, _, features = kernel.shape
+    features, size, _, _ = kernel.shape
     channels, height, width, batch = x.shape
     pixels = np.arange(channels * height * width, dtype=np.int32).reshape(channels, height, width)
+    pixels = np.pad(pixels, [(0, 0), (0, extend[0]), (0, extend[1])], "edge")
     windows = np.lib.stride_tricks.sliding_window_view(pixels, (size, size), axis=(1, 2))
     rows = windows[:, ::stride, ::stride].transpose(3, 4, 0, 1, 2)
-    patches = x.reshape(-1, batch).at[rows].get(mode="promise_in_bounds")
+
+    def gather(indices: NDArray[np.int32]) -> jax.Array:
+        return x.reshape(-1, batch).at[indices].get(mode="promise_in_bounds")
+
+    # XLA fuses a lone gather with the reshape below, and then divides every index by the batch
+    # size. That is slow unless it is a power of two, and a stack keeps the two apart.
+    patches = gather(rows) if batch.bit_count() == 1 else jnp.stack([gather(row) for row in rows])
     taps = size * size * channels
-    out = kernel.reshape(taps, features).T @ patches.reshape(taps, -1)
+    out = kernel.reshape(features, taps) @ patches.reshape(taps, -1)
     return out.reshape(features, *patches.shape[3:])
 
 
@@ -39,7 +53,7 @@ def convolve_by_fourier(x: jax.Array, kernel: jax.Array) -> jax.Array:
     The transforms are products with small DFT matrices. Complex numbers are pairs of reals, since
     XLA has fast products for reals only. Real input needs only half the vertical frequencies.
     """
-    size, _, _, features = kernel.shape
+    features, size, _, _ = kernel.shape
     channels, height, width, batch = x.shape
     out_height, out_width = height - size + 1, width - size + 1
     down, across = _dft(height)[: height // 2 + 1], _dft(width)
@@ -50,7 +64,7 @@ def convolve_by_fourier(x: jax.Array, kernel: jax.Array) -> jax.Array:
 
     # Conjugated, because a CNN correlates rather than convolves.
     taps = np.einsum("ui,vj->uvij", down[:, :size], across[:, :size]).conj()
-    weights = kernel.transpose(0, 1, 3, 2).reshape(size * size, -1)
+    weights = kernel.transpose(1, 2, 0, 3).reshape(size * size, -1)
     spectrum = _times(_split_rows(taps.reshape(frequencies, -1)), weights)
     real, imaginary = jnp.unstack(spectrum.reshape(frequencies, 2, features, channels), axis=1)
     y = jnp.block([[real, -imaginary], [imaginary, real]]) @ x.reshape(frequencies, -1, batch)

@@ -1,7 +1,7 @@
 """Layers on (channels, height, width, batch) arrays.
 
-With the batch last, every pixel is a contiguous row, so gathers copy whole rows and matrix
-products need no transposes. Kernels have the same shapes as Flax's own.
+With the batch last, every pixel is a contiguous row, so gathers copy whole rows. Kernels have
+their outputs first, since XLA's fast matrix product does not take a transposed left side.
 """
 
 import math
@@ -25,14 +25,15 @@ class Conv(nn.Module):
     features: int
     size: int
     stride: int = 1
+    extend: tuple[int, int] = (0, 0)  # Repeats of the last row and column.
     kernel_init: Initializer = _small_normal
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        shape = (self.size, self.size, x.shape[0], self.features)
+        shape = (self.features, self.size, self.size, x.shape[0])
         kernel = self.param("kernel", self.kernel_init, shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return convolve(x, kernel, self.stride) + bias[:, None, None, None]
+        return convolve(x, kernel, self.stride, self.extend) + bias[:, None, None, None]
 
 
 class Dense(nn.Module):
@@ -43,9 +44,9 @@ class Dense(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         inputs = math.prod(x.shape[:-1])
-        kernel = self.param("kernel", _small_normal, (inputs, self.features))
+        kernel = self.param("kernel", _small_normal, (self.features, inputs))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return kernel.T @ x.reshape(inputs, -1) + bias[:, None]
+        return kernel @ x.reshape(inputs, -1) + bias[:, None]
 
 
 class Dropout(nn.Module):

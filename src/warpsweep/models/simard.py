@@ -1,7 +1,6 @@
 """The two nets of Simard, Steinkraus and Platt (ICDAR 2003)."""
 
 import jax
-import jax.numpy as jnp
 from flax import linen as nn
 
 from warpsweep.models.layers import Conv, Dense, Dropout, activation, batch_last, check_fit
@@ -20,8 +19,9 @@ class SimardCNN(nn.Module):
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
         check_fit(x, self.channels, convolutions=2, smallest_side=10)
         act = activation(self.activation)
-        x = batch_last(_extend_to_fit_strides(x))
-        x = act(Conv(self.channels[0], size=5, stride=2, name="conv1")(x))
+        extend = _to_fit_strides(*x.shape[1:3])
+        x = batch_last(x)
+        x = act(Conv(self.channels[0], size=5, stride=2, extend=extend, name="conv1")(x))
         x = act(Conv(self.channels[1], size=5, stride=2, name="conv2")(x))
         x = act(Dense(self.hidden, name="hidden")(x))
         x = Dropout(self.dropout)(x, train=train)
@@ -43,10 +43,6 @@ class SimardMLP(nn.Module):
         return Dense(self.num_classes, name="output")(x).T
 
 
-def _extend_to_fit_strides(images: jax.Array) -> jax.Array:
-    """Grow each side to 4n + 1, as the paper grows 28 to 29, so that both layers see every pixel.
-
-    The last row and column are repeated: zeros would draw a dark edge on a light image.
-    """
-    _, height, width, _ = images.shape
-    return jnp.pad(images, [(0, 0), (0, (1 - height) % 4), (0, (1 - width) % 4), (0, 0)], "edge")
+def _to_fit_strides(height: int, width: int) -> tuple[int, int]:
+    """What grows each side to 4n + 1, as the paper grows 28 to 29, so that no pixel is missed."""
+    return (1 - height) % 4, (1 - width) % 4

@@ -15,6 +15,7 @@ from omegaconf import DictConfig, OmegaConf, read_write
 from warpsweep.config import parse_config, parse_resources
 from warpsweep.errors import InputError
 from warpsweep.store import TrialFolder
+from warpsweep.sweep.composer import compose_grid
 from warpsweep.sweep.overrides import key_of
 from warpsweep.sweep.trial import Trial
 
@@ -40,8 +41,8 @@ def compose_jobs(
     context: HydraContext, master: DictConfig, grid: Sequence[Sequence[str]], first_number: int
 ) -> list[Job]:
     jobs = []
-    for number, overrides in enumerate(grid, first_number):
-        composed = context.config_loader.load_sweep_config(master, list(overrides))
+    configs = compose_grid(context.config_loader, master, grid)
+    for number, composed in enumerate(configs, first_number):
         composed.hydra.job.id = composed.hydra.job.num = number
         HydraConfig.instance().set_config(composed)
         jobs.append(make_job(composed, Path(master.hydra.sweep.dir, composed.hydra.sweep.subdir)))

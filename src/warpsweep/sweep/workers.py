@@ -24,6 +24,8 @@ def worker_environment(threads: int, gpu: int | None = None) -> dict[str, str]:
         "MALLOC_ARENA_MAX": "1",
         "MALLOC_MMAP_MAX_": "0",
         "MALLOC_TRIM_THRESHOLD_": str(2**30),
+        # By default loky takes 300 MB of growth, such as a data set, for a leak, and restarts.
+        "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "JAX_COMPILATION_CACHE_DIR": str(cache_folder("compiled")),
         "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**30),

@@ -21,9 +21,22 @@ _VALUES_A_CHUNK = 2**20
 
 
 class Batch(NamedTuple):
-    images: jax.Array
+    images: jax.Array  # From `network_input`.
     labels: jax.Array
     is_real: jax.Array  # False for the repeats that fill up an epoch's last batch.
+
+
+def network_input(preprocessor: Preprocessor, images: jax.Array) -> jax.Array:
+    """Preprocess (..., N, H, W, C) images, and store them as (..., C, H, W, N).
+
+    The built-in nets work in that layout. Their own transpose cancels the one in `as_nhwc`, so the
+    copy is made once for all the trials that share a batch.
+    """
+    return jnp.swapaxes(preprocessor.apply(images), -4, -1)
+
+
+def as_nhwc(stored: jax.Array) -> jax.Array:
+    return jnp.swapaxes(stored, -4, -1)
 
 
 class Stream(NamedTuple):
@@ -85,4 +98,4 @@ class Feeder:
             return Batch(images, jnp.asarray(train.labels)[chosen], places < self.examples)
 
         batches: Batch = jax.lax.map(make_batch, first_step + jnp.arange(self.steps_per_chunk))
-        return batches._replace(images=preprocessor.apply(batches.images))
+        return batches._replace(images=network_input(preprocessor, batches.images))

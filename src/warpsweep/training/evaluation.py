@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpsweep.data import Preprocessor, Split
+from warpsweep.training.batches import network_input
 from warpsweep.training.engines import Engine
 from warpsweep.training.step import Scores
 
 _VALUES_A_BATCH = 2**17
 _MISTAKES_KEPT = 32
 
-_preprocess = jax.jit(Preprocessor.apply)
+_network_input = jax.jit(network_input)
 
 
 def scoring_batch_size(image_shape: tuple[int, ...]) -> int:
@@ -29,7 +30,7 @@ def score_split(engine: Engine, split: Split, preprocessor: Preprocessor) -> lis
     for start in range(0, split.size, size):
         # Wrapping around keeps one shape, and so one compilation. The repeats are cut off below.
         chosen = np.arange(start, start + size) % split.size
-        images = _preprocess(preprocessor, split.images[chosen])
+        images = _network_input(preprocessor, split.images[chosen])
         parts.append(jax.device_get(engine.score(images, split.labels[chosen])))
     columns = [np.concatenate(column, axis=1) for column in zip(*parts, strict=True)]
     return [Scores(*row) for row in zip(*(c[:, : split.size] for c in columns), strict=True)]
@@ -56,8 +57,8 @@ def _first_filters(params: Any, image_shape: tuple[int, ...]) -> NDArray[Any]:
     """Up to 64 of the first layer's filters, as (count, height, width, channels)."""
     height, width, channels = image_shape
     for kernel in map(np.asarray, jax.tree.leaves(params)):
-        if kernel.ndim == 4 and kernel.shape[2] == channels:
-            return kernel.transpose(3, 0, 1, 2)[:64]
-        if kernel.ndim == 2 and len(kernel) == height * width * channels:
-            return kernel.reshape(channels, height, width, -1).transpose(3, 1, 2, 0)[:64]
+        if kernel.ndim == 4 and kernel.shape[3] == channels:
+            return kernel[:64]
+        if kernel.ndim == 2 and kernel.shape[1] == height * width * channels:
+            return kernel.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)[:64]
     return np.zeros((0, *image_shape), np.float32)

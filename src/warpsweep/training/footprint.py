@@ -26,7 +26,7 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
 
     def state_and_activations(settings: Settings) -> Any:
         trial = learner.start(settings)
-        images = jnp.zeros((size, *feeder.image_shape))
+        images = jnp.zeros((size, *feeder.image_shape)).swapaxes(0, 3)
         batch = Batch(images, jnp.zeros(size, int), jnp.ones(size, bool))
         _, backward = jax.vjp(lambda p: learner.objective(p, trial, batch)[0], trial.params)
         return trial, backward

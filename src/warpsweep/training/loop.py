@@ -13,7 +13,10 @@ from warpsweep.training.engines import Engine, LoopEngine, PackProgram, VmapEngi
 from warpsweep.training.evaluation import accuracy, evaluation_arrays, score_split
 from warpsweep.training.step import Learner, Scores, Settings, TrialState
 
-_start = jax.jit(Learner.start, static_argnums=0)
+# Runs once a trial, and optimising its random draws would take seconds.
+_start = jax.jit(
+    Learner.start, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
+)
 
 
 class Progress(NamedTuple):

@@ -13,7 +13,7 @@ from jax.typing import ArrayLike
 from warpsweep.config import Config, ModelConfig, OptimizerConfig, TrainConfig
 from warpsweep.models import build_model
 from warpsweep.randomness import Purpose, key_for
-from warpsweep.training.batches import Batch, Feeder
+from warpsweep.training.batches import Batch, Feeder, as_nhwc
 from warpsweep.training.optimizer import make_optimizer, make_schedule
 
 
@@ -107,7 +107,7 @@ class Learner:
         """The loss to descend, then the batch's summed loss and its count of correct answers."""
         rngs = {"dropout": key_for(trial.settings.seed, Purpose.DROPOUT, trial.step)}
         module = self._module(trial.settings)
-        logits: Any = module.apply({"params": params}, batch.images, train=True, rngs=rngs)
+        logits: Any = module.apply({"params": params}, as_nhwc(batch.images), train=True, rngs=rngs)
         loss = jnp.sum(self._loss(logits, batch.labels), where=batch.is_real)
         correct = jnp.sum(logits.argmax(-1) == batch.labels, where=batch.is_real)
         # Dividing by the full batch size gives an example in a short last batch no extra weight.
@@ -115,7 +115,7 @@ class Learner:
 
     def score(self, trial: TrialState, images: jax.Array, labels: jax.Array) -> Scores:
         module = self._module(trial.settings)
-        logits: Any = module.apply({"params": trial.params}, images, train=False)
+        logits: Any = module.apply({"params": trial.params}, as_nhwc(images), train=False)
         return Scores(self._loss(logits, labels), logits.argmax(-1), nn.softmax(logits).max(-1))
 
     def _loss(self, logits: jax.Array, labels: jax.Array) -> jax.Array:
