@@ -1,4 +1,3 @@
 source: mnist
 path: null  # a folder with the four archives; null downloads them
 val_fraction: 0.16666666666666666  # the last 10,000, as in Simard et al.
-split_seed: 0  # no effect on a positional split

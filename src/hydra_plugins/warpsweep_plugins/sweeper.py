@@ -34,8 +34,13 @@ class GridSweeper(Sweeper):
         if not is_packed(self.config.hydra.launcher):
             # Other launchers would meet a bad config only when its turn came.
             compose_jobs(self.hydra_context, self.config, grid, first_number=0)
-        returns = self.launcher.launch(grid, initial_job_idx=0)
-        OmegaConf.save(self.config, Path(self.config.hydra.sweep.dir, "multirun.yaml"))
+        record = Path(self.config.hydra.sweep.dir, "multirun.yaml")
+        OmegaConf.save(self.config, record)
+        try:
+            returns = self.launcher.launch(grid, initial_job_idx=0)
+        finally:
+            if list(record.parent.iterdir()) == [record]:  # Refused: leave the folder usable.
+                record.unlink()
         for job in returns:
             _ = job.return_value  # Raises what the job raised.
         return [returns]

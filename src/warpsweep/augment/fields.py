@@ -1,5 +1,6 @@
 """Random displacement fields: (2, H, W) arrays of dy and dx, in pixels."""
 
+from collections.abc import Sequence
 from functools import partial
 
 import jax
@@ -8,11 +9,9 @@ from jax.typing import ArrayLike
 
 from warpsweep.randomness import narrow_bits
 
-Size = tuple[int, int]
-
 
 def elastic_field(
-    key: jax.Array, shape: Size, alpha: ArrayLike = 34.0, sigma: ArrayLike = 4.0
+    key: jax.Array, shape: Sequence[int], alpha: ArrayLike = 34.0, sigma: ArrayLike = 4.0
 ) -> jax.Array:
     """Simard's field: uniform noise in (-1, 1), blurred by a Gaussian of `sigma`, times `alpha`.
 
@@ -41,7 +40,9 @@ def gaussian_blur_matrix(size: int, sigma: ArrayLike) -> jax.Array:
         return jnp.exp(-0.5 * (distance / sigma) ** 2)
 
     # The kernel's sum over all integers: from sigma 1 up it equals the integral, to float32.
-    total = jnp.where(sigma < 1, bell(jnp.arange(-6, 7)).sum(), sigma * jnp.sqrt(2 * jnp.pi))
+    total = jnp.where(
+        jnp.less(sigma, 1), bell(jnp.arange(-6, 7)).sum(), sigma * jnp.sqrt(2 * jnp.pi)
+    )
     return bell(jnp.arange(size)[:, None] - jnp.arange(size)) / total
 
 

@@ -23,7 +23,7 @@ def distort(
 ) -> jax.Array:
     """Apply every distortion that `config` turns on to one (H, W, C) image."""
     elastic_key, affine_key, crop_key, flip_key = jax.random.split(key, 4)
-    size = image.shape[0], image.shape[1]
+    size = image.shape[:2]
     field = still = jnp.zeros((2, *size))
     if config.alpha is not None and config.sigma is not None:
         field = elastic_field(elastic_key, size, config.alpha, config.sigma)

@@ -22,7 +22,7 @@ def warp(image: ArrayLike, field: ArrayLike, background: ArrayLike = 0.0) -> jax
     source = jnp.indices(image.shape[:2], jnp.float32) + field
     sample = partial(map_coordinates, coordinates=list(source), order=1, mode="constant")
     foreground = image.astype(jnp.float32) - background
-    return jax.vmap(sample, in_axes=2, out_axes=2)(foreground) + background
+    return jnp.add(jax.vmap(sample, in_axes=2, out_axes=2)(foreground), background)
 
 
 def check_image(image: jax.Array) -> None:

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, ConfigDict, Field, Strict, model_validator
 
 from warpsweep.config.section import TRACED, Section
 
-Count = Annotated[int, Strict(), Field(ge=1)]
+Count = Annotated[int, Strict(), Field(ge=1, le=10**7)]
 Seed = Annotated[int, Strict(), Field(ge=0, lt=2**32)]
 Positive = Annotated[float, Strict(), Field(gt=0)]
 NonNegative = Annotated[float, Strict(), Field(ge=0)]

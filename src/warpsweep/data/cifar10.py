@@ -64,7 +64,8 @@ def _read_archive(path: Path) -> dict[str, bytes]:
                 if name in _FILES and (file := archive.extractfile(member)):
                     contents[name] = file.read()
             # gzip checks its CRC only at the end of the stream, and tar stops short of that.
-            archive.fileobj.read()
+            while archive.fileobj.read(2**20):
+                pass
     except (tarfile.TarError, OSError, EOFError, zlib.error) as error:
         raise InputError(f"{path} is damaged or not a tar archive") from error
     return contents

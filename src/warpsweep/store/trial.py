@@ -114,7 +114,7 @@ def find_trials(root: Path) -> list[TrialFolder]:
     """The trials at or under `root`; numbered ones in their order."""
     found = []
     for folder, subfolders, files in os.walk(root):
-        if "config.yaml" in files and "checkpoint" in subfolders:
+        if "config.yaml" in files and (".hydra" in subfolders or "result.json" in files):
             found.append(TrialFolder(Path(folder)))
             subfolders.clear()
     return sorted(found, key=lambda trial: (len(str(trial.path)), trial.path))

@@ -5,7 +5,7 @@ import traceback
 from collections import deque
 from collections.abc import Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from warpsweep.sweep.progress import ProgressDisplay
@@ -26,7 +26,11 @@ def dispatch(packs: Sequence[Pack], workers: Sequence[Worker], root: Path) -> No
     with (
         Mirror(root, {trial.folder: trial.overrides for trial in trials}) as mirror,
         ProgressDisplay(len(trials), sum(t.config.train.epochs for t in trials)) as progress,
+        ExitStack() as stop_first,
     ):
+        # On Ctrl-C, the folders must stand still before the mirror takes its last look at them.
+        for worker in workers:
+            stop_first.callback(worker.stop)
         while waiting or running:
             while waiting and idle:
                 pack, worker = waiting.popleft(), idle.pop()
@@ -48,9 +52,9 @@ def dispatch(packs: Sequence[Pack], workers: Sequence[Worker], root: Path) -> No
 
 
 def _record_failure(pack: Pack, error: BaseException) -> None:
-    summary = f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    summary = f"{type(error).__name__}: {error}".splitlines()[0]
     hit = [trial for trial in pack.trials if trial.folder.read_result() is None]
-    log.error(f"{len(hit)} trial(s) failed: {summary} See error.log in {_folders(hit)}")
+    log.error(f"{len(hit)} trial(s) failed. {summary}\nSee error.log in {_folders(hit)}")
     for trial in hit:
         trial.folder.write_error_log("".join(traceback.format_exception(error)))
         known = {"error": summary, "epochs": len(trial.folder.read_metrics())}

@@ -69,7 +69,9 @@ def save_preprocessors(trials: Sequence[Trial]) -> None:
         if holder := holders.get((data, preprocess)):
             trial.folder.share_preprocessor(holder)
         elif (
-            original and original.read_result() and original.read_config().preprocess == preprocess
+            original
+            and original.preprocessor_file.exists()
+            and original.read_config().preprocess == preprocess
         ):
             # Fitting again could change the last bits, which depend on BLAS and its threads.
             trial.folder.write_preprocessor(original.read_preprocessor())

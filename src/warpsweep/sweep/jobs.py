@@ -52,7 +52,8 @@ def compose_jobs(
 
 def make_job(composed: DictConfig, folder: Path) -> Job:
     """Resolve and check a config that `HydraConfig` has been set to."""
-    for hydra in (composed.hydra, HydraConfig.get()):
+    copies: list[Any] = [composed.hydra, HydraConfig.get()]
+    for hydra in copies:
         with read_write(hydra):
             hydra.runtime.output_dir = str(folder)
     return Job(composed, _trial(composed, composed.hydra))
@@ -85,7 +86,7 @@ def is_packed(launcher: DictConfig) -> bool:
 
 
 def _trial(composed: DictConfig, hydra: Any) -> Trial:
-    overrides = tuple(OmegaConf.to_container(hydra.overrides.task))  # type: ignore[arg-type]
+    overrides: Any = OmegaConf.to_container(hydra.overrides.task)  # As typed: not resolved.
     for override in overrides:
         if (key := key_of(override)) in _LABELS:
             raise InputError(f"{key} is only a label. Choose with {override.replace('.name', '')}")
@@ -96,7 +97,8 @@ def _trial(composed: DictConfig, hydra: Any) -> Trial:
         for key, value in composed.items()
         if key != "hydra"
     }
-    return Trial(parse_config(values), TrialFolder(Path(hydra.runtime.output_dir)), overrides)
+    folder = TrialFolder(Path(hydra.runtime.output_dir))
+    return Trial(parse_config(values), folder, tuple(overrides))
 
 
 def _refuse_twins(trials: Sequence[Trial]) -> None:

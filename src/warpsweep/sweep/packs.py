@@ -3,14 +3,54 @@
 import math
 from collections.abc import Hashable, Mapping, Sequence
 from itertools import pairwise
+from typing import NamedTuple
 
+from warpsweep.config import Resources
+from warpsweep.errors import InputError
+from warpsweep.sweep.tasks import Machine
 from warpsweep.sweep.trial import Trial
 
+# On the CPU, 16 trials already make their shared batches a negligible cost.
+_CPU_PACK_SIZE = 16
+_ACCELERATOR_PACK_SIZE = 64
+_USABLE_MEMORY = 0.7
 
-def plan_packs(
-    trials: Sequence[Trial], workers: int, most_by_key: Mapping[str, int], *, vectorize: bool
-) -> list[list[Trial]]:
-    """Packs, largest first. `most_by_key` limits their size for each `Config.pack_key`.
+
+class Capacity(NamedTuple):
+    workers: int
+    vectorize: bool
+    pack_sizes: Mapping[str, int]  # The most trials a pack, by `Config.pack_key`.
+
+
+def plan_capacity(
+    footprints: Mapping[str, tuple[int, int]], machine: Machine, cpu_workers: int, asked: Resources
+) -> Capacity:
+    """`footprints` holds one trial's lasting and working bytes for each `Config.pack_key`."""
+    on_cpu = machine.platform == "cpu"
+    memory = int(machine.memory * _USABLE_MEMORY)
+    largest = max(state + working for state, working in footprints.values())
+    if largest > memory:
+        raise InputError(
+            f"one trial needs about {largest / 2**30:.1f} GiB, and {memory / 2**30:.1f} GiB is "
+            "free. Lower train.batch_size, data.size or the model's widths"
+        )
+    if on_cpu:
+        workers = min(cpu_workers, memory // largest)
+        memory //= workers
+    else:
+        workers = max(1, min(asked.workers or machine.gpus, machine.gpus))
+    vectorize = not on_cpu if asked.vectorize is None else asked.vectorize
+    most = asked.pack_size or (_CPU_PACK_SIZE if on_cpu else _ACCELERATOR_PACK_SIZE)
+    # Looped trials take turns with the working memory, and vmapped ones each need their own.
+    sizes = {
+        key: min(most, memory // (state + working) if vectorize else (memory - working) // state)
+        for key, (state, working) in footprints.items()
+    }
+    return Capacity(workers, vectorize, sizes)
+
+
+def plan_packs(trials: Sequence[Trial], capacity: Capacity) -> list[list[Trial]]:
+    """Packs, largest first.
 
     Without vmap, trials gain from a pack only by sharing batches, so a pack is one stream.
     """
@@ -25,13 +65,14 @@ def plan_packs(
     for key, by_stream in streams.items():
         for stream, members in by_stream.items():
             for trial in members:
-                stretch = position * workers // len(trials)
-                pieces.setdefault((stretch, key, None if vectorize else stream), []).append(trial)
+                stretch = position * capacity.workers // len(trials)
+                place = stretch, key, None if capacity.vectorize else stream
+                pieces.setdefault(place, []).append(trial)
                 position += 1
 
     packs = []
     for (_, key, _), piece in pieces.items():
-        count = math.ceil(len(piece) / most_by_key[key])
+        count = math.ceil(len(piece) / capacity.pack_sizes[key])
         edges = [len(piece) * part // count for part in range(count + 1)]
         packs += [piece[start:end] for start, end in pairwise(edges)]
     return sorted(packs, key=len, reverse=True)

@@ -72,4 +72,4 @@ class ProgressDisplay:
     def _note_accuracy(self, folder: TrialFolder) -> None:
         for row in folder.read_metrics(skip=self._rows_read[folder]):
             self._rows_read[folder] += 1
-            self._best = max(self._best or 0, row["val_accuracy"])
+            self._best = max(self._best or 0, row["val_accuracy"] or 0)

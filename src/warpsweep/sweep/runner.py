@@ -1,30 +1,24 @@
 """Check a set of trials against their data and the machine, then train them all."""
 
 import logging
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from loky import cpu_count
 
-from warpsweep.config import Resources
-from warpsweep.errors import InputError
+from warpsweep.config import DataConfig, Resources
 from warpsweep.store import Result
 from warpsweep.sweep import tasks
 from warpsweep.sweep.dispatch import dispatch
 from warpsweep.sweep.inputs import DataSummary, check_data, latest_dataset, save_preprocessors
-from warpsweep.sweep.packs import plan_packs
+from warpsweep.sweep.packs import plan_capacity, plan_packs
 from warpsweep.sweep.trial import Trial
 from warpsweep.sweep.workers import Worker, worker_environment
 from warpsweep.tracking import check_tracking
 
 log = logging.getLogger(__name__)
-
-# On the CPU, 16 trials already make the shared batches a negligible cost.
-_CPU_PACK_SIZE = 16
-_ACCELERATOR_PACK_SIZE = 64
-_USABLE_MEMORY = 0.7
 
 
 def run_trials(
@@ -34,89 +28,62 @@ def run_trials(
     in_sweep = trials[0].folder.path != root
     threads = resources.threads or (1 if in_sweep else cpu_count())
     with ExitStack() as cleanup:
-
-        def start_workers(gpus: Sequence[int | None]) -> list[Worker]:
-            workers = [Worker(worker_environment(threads, gpu)) for gpu in gpus]
-            for worker in workers:
-                cleanup.callback(worker.stop)
-                worker.submit(tasks.warm_up)
-            return workers
-
-        count = min(resources.workers or max(1, cpu_count() // threads), len(trials))
-        workers = start_workers([None] * count)
+        scratch = Path(cleanup.enter_context(TemporaryDirectory()))
         cleanup.callback(latest_dataset.cache_clear)
+
+        def start_worker(gpu: int | None = None) -> Worker:
+            worker = Worker(worker_environment(threads, gpu))
+            cleanup.callback(worker.stop)
+            worker.submit(tasks.warm_up)
+            return worker
+
+        # Started now, so that they import JAX while the data loads.
+        cpu_workers = min(resources.workers or max(1, cpu_count() // threads), len(trials))
+        workers = [start_worker() for _ in range(cpu_workers)]
         for wandb in {trial.config.wandb for trial in trials}:
             check_tracking(wandb)
         data = check_data(trials)
         programs = {t.config.pack_key(): (t.config, data[t.config.data]) for t in trials}
         footprints = workers[0].submit(tasks.measure, programs).result()
         machine = workers[0].submit(tasks.describe_machine).result()
+        capacity = plan_capacity(footprints, machine, cpu_workers, resources)
 
-        memory = int(machine.memory * _USABLE_MEMORY)
-        if machine.platform == "cpu":
-            # Fewer workers, rather than none, when memory is short.
-            largest = max(state + working for state, working in footprints.values())
-            workers = workers[: max(1, memory // largest)]
-            memory //= len(workers)
-        else:
-            for worker in workers:
-                worker.stop()
-            count = min(resources.workers or machine.devices, machine.devices, len(trials))
-            workers = start_workers(range(count) if machine.platform == "gpu" else [None])
-
-        on_accelerator = machine.platform != "cpu"
-        vectorize = on_accelerator if resources.vectorize is None else resources.vectorize
-        most = resources.pack_size or (_ACCELERATOR_PACK_SIZE if on_accelerator else _CPU_PACK_SIZE)
-        fitting = _trials_that_fit(footprints, memory, vectorize=vectorize)
-        most_by_key = {key: min(most, fit) for key, fit in fitting.items()}
-        plan = plan_packs(trials, len(workers), most_by_key, vectorize=vectorize)
+        # The first worker has opened every GPU, so none is kept where there are any.
+        for worker in workers[0 if machine.gpus else capacity.workers :]:
+            worker.stop()
+        workers = workers[: capacity.workers]
+        if machine.gpus:
+            workers = [start_worker(gpu) for gpu in range(min(capacity.workers, len(trials)))]
 
         begin()
         for trial in trials:
             trial.folder.write_config(trial.config)
         save_preprocessors(trials)
         latest_dataset.cache_clear()
+        unfinished = _unfinished_results(data, machine, threads)
+        packs = [
+            tasks.Pack(pack, capacity.vectorize, unfinished[pack[0].config.data], scratch / str(n))
+            for n, pack in enumerate(plan_packs(trials, capacity))
+        ]
         log.info(
-            f"Training {len(trials)} trial(s) in {len(plan)} pack(s), on {len(workers)} "
+            f"Training {len(trials)} trial(s) in {len(packs)} pack(s), on {len(workers)} "
             f"{machine.device_kind} worker(s), into {root}"
         )
-        scratch = Path(
-            cleanup.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-        )
-        packs = [
-            tasks.Pack(
-                members,
-                vectorize,
-                _unfinished(data[members[0].config.data], machine, threads),
-                heartbeat=scratch / str(number),
-            )
-            for number, members in enumerate(plan)
-        ]
         dispatch(packs, workers, root)
 
 
-def _trials_that_fit(
-    footprints: Mapping[str, tuple[int, int]], memory: int, *, vectorize: bool
-) -> dict[str, int]:
-    fitting = {}
-    for key, (state, working) in footprints.items():
-        if state + working > memory:
-            raise InputError(
-                f"one trial needs about {(state + working) / 2**30:.1f} GiB, and "
-                f"{memory / 2**30:.1f} GiB is free. Lower train.batch_size, data.size or the "
-                "model's widths"
-            )
-        fitting[key] = memory // (state + working) if vectorize else (memory - working) // state
-    return fitting
-
-
-def _unfinished(data: DataSummary, machine: tasks.Machine, threads: int) -> Result:
-    return Result(
-        status="failed",
-        epochs=0,
-        class_names=data.classes,
-        data_fingerprint=data.fingerprint,
-        versions=machine.versions,
-        device=machine.device_kind,
-        threads=threads,
-    )
+def _unfinished_results(
+    data: Mapping[DataConfig, DataSummary], machine: tasks.Machine, threads: int
+) -> dict[DataConfig, Result]:
+    return {
+        config: Result(
+            status="failed",
+            epochs=0,
+            class_names=summary.classes,
+            data_fingerprint=summary.fingerprint,
+            versions=machine.versions,
+            device=machine.device_kind,
+            threads=threads,
+        )
+        for config, summary in data.items()
+    }

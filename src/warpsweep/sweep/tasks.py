@@ -24,7 +24,7 @@ _HEARTBEAT_SECONDS = 0.25
 class Machine(NamedTuple):
     platform: str  # cpu, gpu or tpu
     device_kind: str
-    devices: int
+    gpus: int
     memory: int  # Free bytes: of the machine for the CPU, else of one device.
     versions: dict[str, str]
 
@@ -49,7 +49,7 @@ def describe_machine() -> Machine:
     return Machine(
         devices[0].platform,
         devices[0].device_kind,
-        len(devices),
+        sum(device.platform == "gpu" for device in devices),
         memory or psutil.virtual_memory().available,
         {"python": platform.python_version()} | {p: version(p) for p in _RECORDED_PACKAGES},
     )
@@ -59,8 +59,9 @@ def measure(programs: Mapping[str, tuple[Config, DataSummary]]) -> dict[str, tup
     """The footprint of each program. A model that does not fit its data raises `InputError`."""
     from warpsweep.training.footprint import footprint
 
+    # Plain tuples: unpickling a `Footprint` would import JAX in the parent.
     return {
-        key: tuple(footprint(config, data.train_shape, len(data.classes)))  # type: ignore[misc]
+        key: footprint(config, data.train_shape, len(data.classes))[:]
         for key, (config, data) in programs.items()
     }
 

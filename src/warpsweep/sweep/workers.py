@@ -16,14 +16,18 @@ from warpsweep.cache import cache_folder
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
 
+# XLA allocates its buffers anew for every call. By default glibc hands large ones back to the
+# kernel, and faulting them in again takes over a third of the CIFAR net's time.
+ALLOCATOR_SETTINGS = {
+    "MALLOC_ARENA_MAX": "1",
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": str(2**30),
+}
+
 
 def worker_environment(threads: int, gpu: int | None = None) -> dict[str, str]:
     defaults = {
-        # XLA allocates its buffers anew for every call. By default glibc hands large ones back
-        # to the kernel, and faulting them in again takes over a third of the CIFAR net's time.
-        "MALLOC_ARENA_MAX": "1",
-        "MALLOC_MMAP_MAX_": "0",
-        "MALLOC_TRIM_THRESHOLD_": str(2**30),
+        **ALLOCATOR_SETTINGS,
         # By default loky takes 300 MB of growth, such as a data set, for a leak, and restarts.
         "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",

@@ -37,7 +37,7 @@ def check_tracking(config: WandbConfig) -> None:
     mode = requested_mode(config)
     if mode not in ("auto", "online", "offline", "disabled"):
         raise InputError(f"WANDB_MODE={mode} should be online, offline or disabled")
-    if mode == "online" and not _has_credentials():
+    if mode == "online" and not _has_credentials(mode):
         raise InputError("wandb.mode=online needs credentials: run `wandb login` first")
 
 
@@ -53,7 +53,7 @@ class RunStarter:
 
     def start(self, config: Config, name: str) -> "Run":
         mode = requested_mode(config.wandb)
-        if mode != "offline" and not self._server_failed and _has_credentials():
+        if mode != "offline" and not self._server_failed and _has_credentials(mode):
             try:
                 run = self._init(config, name, "online")
             except Exception as error:
@@ -113,7 +113,10 @@ class RunStarter:
         return run
 
 
-def _has_credentials() -> bool:
+def _has_credentials(mode: str) -> bool:
+    """False also after `wandb offline`, unless `mode` insists on being online."""
     import wandb
 
+    if mode == "online":
+        wandb.setup(wandb.Settings(mode="online"))
     return wandb.login(prompt=False, verify=False)

@@ -131,7 +131,7 @@ def _stack(trees: list[Tree]) -> Any:
 @jax.jit
 def _unstack(trials: TrialState) -> list[TrialState]:
     leaves, structure = jax.tree.flatten(trials)
-    return [structure.unflatten(row) for row in zip(*leaves, strict=True)]
+    return [jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True)]
 
 
 @partial(jax.jit, static_argnums=0)

@@ -100,11 +100,15 @@ def _train_epoch(engine: Engine, feeder: Feeder, epoch: int) -> Iterator[Progres
 
 
 def _metrics(epoch: int, state: TrialState, val: Scores, dataset: Dataset) -> dict[str, float]:
+    train_loss = float(state.totals.loss) / dataset.train.size
+    train_accuracy = int(state.totals.correct) / dataset.train.size
+    val_loss = float(np.mean(val.loss, dtype=np.float64))
+    # The argmax of NaNs is class 0, which would pass for a real, if poor, accuracy.
     return {
         "epoch": epoch,
-        "train_loss": float(state.totals.loss) / dataset.train.size,
-        "train_accuracy": int(state.totals.correct) / dataset.train.size,
-        "val_loss": float(np.mean(val.loss, dtype=np.float64)),
-        "val_accuracy": accuracy(val, dataset.val),
+        "train_loss": train_loss,
+        "train_accuracy": train_accuracy if np.isfinite(train_loss) else np.nan,
+        "val_loss": val_loss,
+        "val_accuracy": accuracy(val, dataset.val) if np.isfinite(val_loss) else np.nan,
         "lr": float(state.totals.first_lr),
     }
