@@ -74,7 +74,7 @@ def max_pool(x: jax.Array) -> jax.Array:
 
 
 def batch_last(images: jax.Array) -> jax.Array:
-    return images.transpose(3, 1, 2, 0)
+    return jnp.swapaxes(images, 0, 3)
 
 
 def activation(name: str) -> Callable[[jax.Array], jax.Array]:

@@ -101,7 +101,7 @@ class ConfigFolder(FileConfigSource):
         return "warpsweep"
 
     def load_config(self, config_path: str) -> ConfigResult:
-        location = self._locate(config_path)
+        location = self._locate(self._normalize_file_name(config_path))
         try:
             loaded = super().load_config(location)
         except (yaml.YAMLError, OmegaConfBaseException, ValueError, OSError) as error:

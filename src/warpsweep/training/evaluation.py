@@ -1,6 +1,7 @@
 """Score every example of a split, and gather what a report shows of a trial."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import jax
@@ -13,9 +14,9 @@ from warpsweep.training.engines import Engine
 from warpsweep.training.step import Scores
 
 _VALUES_A_BATCH = 2**17
+# Preprocessed together, since ZCA reads its whole matrix however few the images.
+_BATCHES_A_BLOCK = 10
 _MISTAKES_KEPT = 32
-
-_network_input = jax.jit(network_input)
 
 
 def scoring_batch_size(image_shape: tuple[int, ...]) -> int:
@@ -26,14 +27,27 @@ def scoring_batch_size(image_shape: tuple[int, ...]) -> int:
 def score_split(engine: Engine, split: Split, preprocessor: Preprocessor) -> list[Scores]:
     """Each trial's scores, as NumPy arrays."""
     size = scoring_batch_size(split.images.shape[1:])
-    parts = []
-    for start in range(0, split.size, size):
-        # Wrapping around keeps one shape, and so one compilation. The repeats are cut off below.
-        chosen = np.arange(start, start + size) % split.size
-        images = _network_input(preprocessor, split.images[chosen])
-        parts.append(jax.device_get(engine.score(images, split.labels[chosen])))
+    parts = [
+        jax.device_get(engine.score(images, labels))
+        for images, labels in _batches(split, size, preprocessor)
+    ]
     columns = [np.concatenate(column, axis=1) for column in zip(*parts, strict=True)]
     return [Scores(*row) for row in zip(*(c[:, : split.size] for c in columns), strict=True)]
+
+
+def _batches(split: Split, size: int, preprocessor: Preprocessor) -> Iterator[tuple[Any, Any]]:
+    """Full batches, which keeps to one compilation: the last one wraps around."""
+    count = math.ceil(split.size / size)
+    block = min(count, _BATCHES_A_BLOCK)
+    for first in range(0, count, block):
+        chosen = np.arange(first * size, (first + block) * size).reshape(block, size) % split.size
+        images = _network_inputs(preprocessor, split.images[chosen])
+        yield from zip(images[: count - first], split.labels[chosen], strict=False)
+
+
+@jax.jit
+def _network_inputs(preprocessor: Preprocessor, block: jax.Array) -> list[jax.Array]:
+    return list(network_input(preprocessor, block))
 
 
 def accuracy(scores: Scores, split: Split) -> float:

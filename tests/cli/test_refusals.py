@@ -1,0 +1,90 @@
+"""Bad input gets one message that names it, and leaves nothing on disk."""
+
+import logging
+import signal
+
+import pytest
+
+from warpsweep.cli.main import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """`main` in this process, which is much quicker; what it changes globally is put back."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    for name in ("handlers", "propagate"):
+        monkeypatch.setattr(logging.getLogger("warpsweep"), name, getattr(logging.root, name))
+    return lambda command: (main(command.split()), capsys.readouterr())
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("model.dropot=0.1", "model.dropot is not a setting of model=simard_cnn. Did you mean"),
+        ("sed=1", "sed is not a setting. Did you mean seed?"),
+        ("+train.epoch=1", "train.epoch is not a setting"),
+        ("+model.dropot=0.1", "model.dropot is not a setting"),
+        ("model=simard", "model=simard does not exist"),
+        ("model.activation=rellu", "model.activation should be 'tanh', 'relu'"),
+        ("model.dropout=1", "model.dropout should be less than 1"),
+        ("optimizer.lr=-0.1", "optimizer.lr should be greater than 0"),
+        ("optimizer.lr=nan", "optimizer.lr should be a finite number"),
+        ("augment.sigma=0", "augment.sigma should be greater than 0"),
+        ("augment=none augment.alpha=3", "augment.alpha is not a setting of augment=none"),
+        ("augment=none +augment.alpha=3", "augment.alpha and augment.sigma"),
+        ("augment.name=none", "Choose with augment=none"),
+        ("seed=1.5", "seed should be a valid integer"),
+        ("seed=${nope}", "seed"),
+        ("~train.epochs", "train.epochs needs a value"),
+        ("train.epochs=true", "train.epochs should be a valid integer"),
+        ("train.batch_size=3001", "train.batch_size=3001 is more than the 3,000"),
+        ("model.channels=[4]", "model.channels needs 2 widths"),
+        ("model.hidden=10000000", "GiB"),
+        ("data=folder", "data.path needs a value"),
+        ("data=folder data.path=café(1)", "café(1) does not exist"),
+        ("data.path=.", "add data=folder"),
+        ("wandb.project=a/b", "wandb.project"),
+        ("wandb.mode=online", "wandb login"),
+        ("hydra.launcher.workers=0", "hydra.launcher.workers"),
+        ("quickstart", "cannot read the override quickstart"),
+        ("seed=0,1", "add -m"),
+        ("hydra.sweep.dir=x", "hydra.run.dir"),
+        ("-m hydra.run.dir=x", "hydra.sweep.dir"),
+        ("-m model.dropout=0,0.5,1", "model.dropout should be less than 1"),
+        ("-m hydra/launcher=basic model.dropout=0,1", "model.dropout should be less than 1"),
+        ("-m train.batch_size=50,5000", "train.batch_size=5000"),
+        ("-m sweep=dropout,activation", "sweep= takes one preset"),
+        ("-m sweep=quikstart", "Did you mean quickstart?"),
+        ("-m optimizer.lr=0.1,1e-1", "one config twice"),
+        ("-m optimizer.lr=interval(0,1)", "continuous range"),
+        ("-m seed=range(0)", "seed=range(0)"),
+        ("-m seed=range(200) train.epochs=range(1,101)", "20,000 trials"),
+        ("-m seed=0,1 hydra.sweep.subdir=same", "hydra.sweep.subdir"),
+        ("--config-dir nowhere", "--config-dir nowhere"),
+    ],
+)
+def test_train_refuses(run, tmp_path, arguments, message):
+    status, printed = run(f"train {arguments}")
+    assert status == 2
+    assert printed.err.count("warpsweep: error:") == 1
+    assert message in printed.err
+    assert not printed.out
+    assert not list(tmp_path.iterdir())
+
+
+def test_images_too_small_for_one_model_refuse_the_whole_sweep(run, tmp_path, bands):
+    status, printed = run(f"train {' '.join(bands)} data.size=12 -m model=simard_cnn,cifar_cnn")
+    assert status == 2
+    assert "12x12 images are too small" in printed.err
+    assert "data.size" in printed.err
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("flags", ["hydra.run.dir=used", "-m hydra.sweep.dir=used"])
+def test_a_folder_in_use_is_left_as_it_is(run, tmp_path, flags):
+    (tmp_path / "used").mkdir()
+    (tmp_path / "used" / "mine").touch()
+    status, printed = run(f"train {flags}")
+    assert (status, "is not empty" in printed.err) == (2, True)
+    assert [path.name for path in (tmp_path / "used").iterdir()] == ["mine"]

@@ -1,0 +1,97 @@
+"""Each fast layer against the stock one, in values and gradients."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from flax import linen as nn
+
+from warpsweep.models.convolution import convolve_by_fourier, convolve_by_patches
+from warpsweep.models.layers import Dense, Dropout, max_pool
+
+
+def normal(*shape):
+    return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)
+
+
+def assert_same_function(fast, stock, *arguments):
+    weights = normal(*jax.eval_shape(stock, *arguments).shape)
+
+    def value_and_gradients(function):
+        value, backward = jax.vjp(function, *arguments)
+        return value, *backward(weights)
+
+    results = jax.jit(lambda: [value_and_gradients(f) for f in (fast, stock)])()
+    for ours, theirs in zip(*results, strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=1e-5 * np.abs(theirs).max())
+
+
+def stock_conv(x, kernel, stride=1):
+    layer = nn.Conv(len(kernel), kernel.shape[1:3], stride, "VALID", use_bias=False)
+    params = {"params": {"kernel": kernel.transpose(1, 2, 3, 0)}}
+    return layer.apply(params, x.swapaxes(0, 3)).swapaxes(0, 3)
+
+
+@pytest.mark.parametrize(
+    ("shape", "size", "stride", "extend"),
+    [
+        ((1, 28, 28, 4), 5, 2, (1, 1)),
+        ((5, 13, 13, 3), 5, 2, (0, 0)),
+        ((3, 10, 15, 1), 5, 2, (3, 2)),
+        ((2, 8, 11, 6), 3, 1, (0, 0)),
+    ],
+)
+def test_convolution_by_patches(shape, size, stride, extend):
+    def stock(x, kernel):
+        extended = jnp.pad(x, [(0, 0), (0, extend[0]), (0, extend[1]), (0, 0)], "edge")
+        return stock_conv(extended, kernel, stride)
+
+    def fast(x, kernel):
+        return convolve_by_patches(x, kernel, stride, extend)
+
+    assert_same_function(fast, stock, normal(*shape), normal(7, size, size, shape[0]))
+
+
+@pytest.mark.parametrize(
+    ("shape", "size"),
+    [((32, 28, 28, 2), 5), ((3, 9, 12, 5), 3), ((4, 12, 7, 1), 5), ((2, 3, 3, 2), 3)],
+)
+def test_convolution_by_fourier(shape, size):
+    kernel = normal(6, size, size, shape[0])
+    assert_same_function(convolve_by_fourier, stock_conv, normal(*shape), kernel)
+
+
+@pytest.mark.parametrize("shape", [(3, 8, 6, 2), (2, 7, 9, 3)])
+def test_max_pool(shape):
+    def stock(x):
+        return nn.max_pool(x.swapaxes(0, 3), (2, 2), (2, 2)).swapaxes(0, 3)
+
+    assert_same_function(max_pool, stock, normal(*shape))
+
+
+def test_dense():
+    def fast(x, kernel, bias):
+        return Dense(5).apply({"params": {"kernel": kernel, "bias": bias}}, x)
+
+    def stock(x, kernel, bias):
+        params = {"params": {"kernel": kernel.T, "bias": bias}}
+        return nn.Dense(5).apply(params, x.reshape(24, -1).T).T
+
+    assert_same_function(fast, stock, normal(2, 3, 4, 6), normal(5, 24), normal(5))
+
+
+@jax.jit
+def drop(x, rate):
+    return Dropout(rate).apply({}, x, train=True, rngs={"dropout": jax.random.key(0)})
+
+
+@pytest.mark.parametrize("rate", [0.0, 0.001, 0.25, 0.9])
+def test_dropout_with_a_traced_rate_behaves_as_the_stock_one(rate):
+    ones = jnp.ones((1000, 1000))
+    stock = nn.Dropout(rate).apply({}, ones, False, rngs={"dropout": jax.random.key(0)})
+    ours = drop(ones, rate)
+    assert np.mean(ours == 0) == pytest.approx(float(np.mean(stock == 0)), rel=0.1, abs=1e-6)
+    assert np.mean(ours == 0) == pytest.approx(rate, abs=2e-3)
+    assert ours.max() == pytest.approx(float(stock.max()), rel=1e-3)
+    np.testing.assert_array_equal(jax.grad(lambda x: drop(x, rate).sum())(ones), ours)
+    np.testing.assert_array_equal(Dropout(rate).apply({}, ones, train=False), ones)

@@ -1,0 +1,93 @@
+from pathlib import Path
+
+import pytest
+from hydra.types import HydraContext, RunMode
+from omegaconf import OmegaConf
+
+from warpsweep.errors import InputError
+from warpsweep.sweep.composer import PRIMARY_CONFIG, compose_grid, open_hydra
+from warpsweep.sweep.grid import expand_grid
+from warpsweep.sweep.jobs import compose_jobs
+
+PRESETS = sorted(path.stem for path in (Path(__file__).parents[2] / "sweeps").glob("*.yaml"))
+
+
+def configs(*overrides, config_dir=None):
+    with open_hydra([config_dir] if config_dir else []) as hydra:
+        master = hydra.compose_config(PRIMARY_CONFIG, list(overrides), RunMode.MULTIRUN)
+        grid = expand_grid(hydra.config_loader, master, list(overrides))
+        jobs = compose_jobs(HydraContext(hydra.config_loader, None), master, grid, 0)
+    return [job.trial.config for job in jobs]
+
+
+def write(path, text):
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+
+
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_compares_configs_over_three_seeds(preset):
+    trials = configs(f"sweep={preset}", "experiment=cifar2015")
+    assert len(trials) >= 12
+    assert {config.seed for config in trials} == {0, 1, 2}
+    assert {config.model.name for config in trials} == {"cifar_cnn"}
+
+
+@pytest.mark.parametrize("prefix", ["", "++"])
+def test_the_command_line_replaces_an_axis_of_a_preset(prefix):
+    trials = configs("sweep=dropout", f"{prefix}seed=7", f"{prefix}model.dropout=0.3,0.4")
+    assert [(config.seed, config.model.dropout) for config in trials] == [(7, 0.3), (7, 0.4)]
+
+
+@pytest.mark.parametrize(
+    "preset",
+    [
+        "defaults: [override /model: simard_mlp]\nhydra: {sweeper: {params: {seed: '0,1'}}}",
+        "hydra: {sweeper: {params: {seed: '0,1', model: simard_mlp}}}",
+    ],
+)
+def test_an_experiment_on_the_command_line_beats_a_presets_group(tmp_path, caplog, preset):
+    write(tmp_path / "sweep" / "mine.yaml", preset)
+
+    def models(*overrides):
+        return [c.model.name for c in configs("sweep=mine", *overrides, config_dir=tmp_path)]
+
+    assert models() == ["simard_mlp"] * 2
+    assert models("experiment=cifar2015") == ["cifar_cnn"] * 2
+    assert "model=cifar_cnn" in caplog.text
+    assert models("experiment=cifar2015", "model=simard_cnn") == ["simard_cnn"] * 2
+
+
+@pytest.mark.parametrize(
+    "params",
+    ["model.dropout: 0.1, 0.2", "model.dropout: [0.1, 0.2]", "model: {dropout: '0.1,0.2'}"],
+)
+def test_a_users_preset_beats_a_bundled_one_however_it_is_written(tmp_path, params):
+    text = "\ufeff# @package _global_\r\ndefaults:\r\n  - override /experiment: simard2003\r\n"
+    write(tmp_path / "sweeps" / "dropout.yaml", f"{text}hydra:\n sweeper:\n  params:\n   {params}")
+    trials = configs("sweep=dropout", config_dir=tmp_path)
+    assert [(c.model.dropout, c.data.source) for c in trials] == [(0.1, "mnist"), (0.2, "mnist")]
+
+
+def test_a_broken_file_is_named(tmp_path):
+    write(tmp_path / "sweep" / "mine.yaml", "hydra:\n\tsweeper: [")
+    with pytest.raises(InputError, match=r"mine\.yaml is not valid"):
+        configs("sweep=mine", config_dir=tmp_path)
+
+
+def test_a_group_replaces_an_experiments_choice_whole():
+    (config,) = configs("experiment=cifar2015", "optimizer=adamw", "data=mnist5k")
+    assert config.optimizer == configs()[0].optimizer
+    assert (config.preprocess.name, config.train.epochs) == ("zca", 35)
+
+
+def test_the_quick_composition_equals_hydras_own():
+    overrides = ["sweep=dropout", "augment=none,affine", "+augment.flip=true", "seed=3"]
+    overrides += ["model.dropout=0.1,0.2", "model.channels=[2,3]", "wandb.project=p${seed}"]
+    with open_hydra() as hydra:
+        loader = hydra.config_loader
+        master = hydra.compose_config(PRIMARY_CONFIG, overrides, RunMode.MULTIRUN)
+        grid = expand_grid(loader, master, overrides)
+        quick = [OmegaConf.to_container(c) for c in compose_grid(loader, master, grid)]
+        assert quick == [OmegaConf.to_container(loader.load_sweep_config(master, o)) for o in grid]
+    assert len(quick) == 4

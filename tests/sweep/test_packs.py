@@ -1,0 +1,65 @@
+from collections import Counter
+from itertools import product
+
+import pytest
+
+from warpsweep.config import Resources
+from warpsweep.errors import InputError
+from warpsweep.sweep.packs import Capacity, plan_capacity, plan_packs
+from warpsweep.sweep.tasks import Machine
+from warpsweep.sweep.trial import Trial
+from warpsweep.sweep.workers import worker_environment
+
+
+@pytest.fixture(scope="module")
+def trials(configure):
+    """Two programs, of three streams, of four trials."""
+    bases = configure("model.activation=tanh"), configure("model.activation=relu")
+    configs = [
+        base.with_values({"seed": seed, "optimizer": base.optimizer.with_values({"lr": lr})})
+        for lr, base, seed in product([1.0, 2.0, 3.0, 4.0], bases, range(3))
+    ]
+    return [Trial(config, folder=number, overrides=()) for number, config in enumerate(configs)]
+
+
+def plan(trials, workers, most, vectorize):
+    sizes = {trial.config.pack_key(): most for trial in trials}
+    return plan_packs(trials, Capacity(workers, vectorize, sizes))
+
+
+@pytest.mark.parametrize(
+    ("workers", "most", "vectorize"), list(product([1, 2, 5, 40], [1, 3, 64], [False, True]))
+)
+def test_packs_hold_each_trial_once_and_occupy_every_worker(trials, workers, most, vectorize):
+    packs = plan(trials, workers, most, vectorize)
+    assert Counter(trial for pack in packs for trial in pack) == Counter(trials)
+    assert len(packs) >= min(workers, len(trials))
+    for pack in packs:
+        assert len(pack) <= most
+        assert len({trial.config.model.activation for trial in pack}) == 1
+        assert vectorize or len({trial.config.seed for trial in pack}) == 1
+
+
+def test_packs_are_no_smaller_than_they_need_be(trials):
+    assert [len(pack) for pack in plan(trials, 2, 64, vectorize=False)] == [4] * 6
+    assert [len(pack) for pack in plan(trials, 2, 64, vectorize=True)] == [12, 12]
+
+
+def capacity(platform, gpus, memory):
+    machine = Machine(platform, platform, gpus, memory, versions={})
+    workers, vectorize, sizes = plan_capacity({"key": (10, 90)}, machine, 8, Resources())
+    return workers, vectorize, sizes["key"]
+
+
+def test_capacity_follows_the_devices_and_their_memory():
+    assert capacity("cpu", 0, 10**9) == (8, False, 16)
+    assert capacity("cpu", 0, 350) == (2, False, 3)
+    assert capacity("gpu", 4, 10**9) == (4, True, 64)
+    assert capacity("gpu", 2, 1100) == (2, True, 7)
+    with pytest.raises(InputError, match=r"train\.batch_size"):
+        capacity("gpu", 2, 100)
+
+
+def test_a_gpu_worker_stays_within_the_visible_devices(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
+    assert worker_environment(threads=1, gpu=1)["CUDA_VISIBLE_DEVICES"] == "6"

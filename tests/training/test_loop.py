@@ -1,0 +1,137 @@
+import jax
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+
+from warpsweep.data import fit_preprocessor, load_dataset
+from warpsweep.models import build_model
+from warpsweep.training import batches, engines, evaluation
+from warpsweep.training.batches import Batch, Feeder, Stream
+from warpsweep.training.loop import EpochEnd, Outcome, train_pack
+from warpsweep.training.step import Learner, Settings
+
+
+@pytest.fixture(scope="module", autouse=True)
+def ragged_chunks():
+    """Epochs of 5 steps in chunks of 2, and 24 validation images in batches of 16."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(batches, "_VALUES_A_CHUNK", 2 * 16 * 256)
+        patch.setattr(evaluation, "_VALUES_A_BATCH", 16 * 256)
+        yield
+
+
+def train(configs, *, vectorize=False):
+    data = load_dataset(configs[0].data)
+    preprocessor = fit_preprocessor(configs[0].preprocess, data.train.images)
+    events = list(train_pack(configs, data, preprocessor, vectorize=vectorize))
+    outcomes = {event.trial: event for event in events if isinstance(event, Outcome)}
+    metrics = {
+        trial: [e.metrics for e in events if isinstance(e, EpochEnd) and e.trial == trial]
+        for trial in outcomes
+    }
+    return outcomes, metrics
+
+
+@pytest.fixture(scope="module")
+def pack(configure, bands):
+    variations = [
+        (),
+        ("optimizer.lr=1e30", "optimizer.weight_decay=1", "seed=2"),
+        ("model.dropout=0.5",),
+        ("seed=1",),
+        ("augment.alpha=8", "augment.sigma=2"),
+        ("optimizer.momentum=0.5",),
+        ("optimizer.weight_decay=0.1",),
+        ("optimizer.lr=0.01",),
+    ]
+    configs = [configure(*bands, "optimizer=sgd", "train.epochs=3", *own) for own in variations]
+    assert len({config.pack_key() for config in configs}) == 1
+    return configs, *train(configs)
+
+
+def weights(outcome):
+    return np.concatenate([leaf.ravel() for leaf in jax.tree.leaves(outcome.state.params)])
+
+
+def test_every_traced_setting_changes_the_weights(pack):
+    _, outcomes, _ = pack
+    assert len({weights(outcome).tobytes() for outcome in outcomes.values()}) == 8
+
+
+def test_a_trial_alone_has_the_same_bits_as_in_its_pack(pack):
+    configs, outcomes, metrics = pack
+    for index in (2, 3, 4):
+        alone, alone_metrics = train([configs[index]])
+        np.testing.assert_array_equal(weights(alone[0]), weights(outcomes[index]))
+        assert alone_metrics[0] == metrics[index]
+
+
+def test_a_diverged_trial_stops_and_claims_no_accuracy(pack):
+    _, outcomes, metrics = pack
+    assert [index for index, outcome in outcomes.items() if outcome.diverged] == [1]
+    assert (outcomes[1].epochs, outcomes[1].val_accuracy) == (1, None)
+    assert np.isnan(metrics[1][-1]["val_accuracy"])
+
+
+def test_the_vmap_path_agrees_with_the_loop(pack):
+    configs, outcomes, metrics = pack
+    mapped, mapped_metrics = train(configs, vectorize=True)
+    assert mapped[1].diverged
+    for index in outcomes.keys() - {1}:
+        np.testing.assert_allclose(weights(mapped[index]), weights(outcomes[index]), atol=1e-5)
+        for ours, theirs in zip(mapped_metrics[index], metrics[index], strict=True):
+            assert ours == pytest.approx(theirs, rel=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["cross_entropy", "squared_error"])
+def test_metrics_cover_every_example_once(configure, bands, loss):
+    frozen = "optimizer.lr=1e-30", "augment=none", "model=simard_mlp", "train.epochs=2"
+    config = configure(*bands, *frozen, f"train.loss={loss}")
+    outcomes, metrics = train([config])
+    data, net = load_dataset(config.data), build_model(config.model, 3)
+    preprocessor = fit_preprocessor(config.preprocess, data.train.images)
+    expected = {}
+    for name in ("train", "val", "test"):
+        images, labels = getattr(data, name)
+        params = {"params": outcomes[0].state.params}
+        log_p = log_softmax(net.apply(params, preprocessor.apply(images), train=False), axis=1)
+        targets = np.eye(3)[labels]
+        errors = -log_p * targets if loss == "cross_entropy" else (np.exp(log_p) - targets) ** 2 / 2
+        expected[f"{name}_loss"] = errors.sum(1).mean()
+        expected[f"{name}_accuracy"] = np.mean(log_p.argmax(1) == labels)
+    assert outcomes[0].test_accuracy == expected.pop("test_accuracy")
+    del expected["test_loss"]
+    assert {key: metrics[0][-1][key] for key in expected} == pytest.approx(expected, rel=1e-5)
+
+
+def program_parts(config):
+    feeder = Feeder.of(config, (72, 16, 16, 1))
+    return feeder, Learner.of(config, feeder, num_classes=3)
+
+
+def test_dropout_masks_change_with_the_step(configure, bands):
+    config = configure(*bands, "model=simard_mlp", "model.dropout=0.5")
+    _, learner = program_parts(config)
+    trial = learner.start(Settings.of(config))
+    batch = Batch(np.ones((1, 16, 16, 4), np.float32), np.zeros(4, int), np.ones(4, bool))
+    losses = [learner.objective(trial.params, trial._replace(step=n), batch)[0] for n in (0, 1, 0)]
+    assert losses[0] == losses[2] != losses[1]
+
+
+@pytest.mark.parametrize("model", ["simard_cnn", "cifar_cnn"])
+def test_the_vmap_path_lowers_for_cuda_with_no_host_callback(configure, bands, model):
+    config = configure(*bands, f"model={model}")
+    feeder, learner = program_parts(config)
+    data = load_dataset(config.data)
+    shared = data.train, fit_preprocessor(config.preprocess, data.train.images)
+
+    def first_chunk(settings, streams):
+        orders = engines._shuffle_all(feeder, streams, 1)
+        made = engines._make_all_batches(feeder, streams, orders, *shared, 0)
+        trials = jax.vmap(learner.start)(settings)
+        return engines._advance_all(learner, trials, made, np.zeros(2, int), 2)
+
+    arguments = engines._stack([Settings.of(config)] * 2), engines._stack([Stream.of(config)])
+    text = jax.jit(first_chunk).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
+    assert "dot_general" in text
+    assert "callback" not in text

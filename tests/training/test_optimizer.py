@@ -1,0 +1,60 @@
+"""Schedules and updates against their textbook formulas."""
+
+import numpy as np
+import optax
+import pytest
+
+from warpsweep.training.optimizer import make_optimizer, make_schedule
+
+STEPS = np.array([0, 9, 10, 19, 20, 39])
+
+
+@pytest.mark.parametrize(
+    ("schedule", "factors"),
+    [
+        ("constant", np.ones(6)),
+        ("step", [1, 1, 1, 1, 0.3, 0.3]),
+        ("inverse_time", 1 / (1 + 0.1 * STEPS)),
+        ("cosine", (1 + np.cos(np.pi * STEPS / 40)) / 2),
+    ],
+)
+def test_schedules(configure, schedule, factors):
+    settings = f"schedule={schedule}", "lr=2", "step_epochs=2", "time_decay=0.1"
+    config = configure(*(f"optimizer.{setting}" for setting in settings)).optimizer
+    rate = make_schedule(config, steps_per_epoch=10, epochs=4)
+    assert [float(rate(step)) / 2 for step in STEPS] == pytest.approx(list(factors), rel=1e-4)
+
+
+def descend(config):
+    """Three steps on w squared over two, from w = 1, for a kernel and for a bias."""
+    optimizer = make_optimizer(config, lambda step: 0.1)
+    params = {"kernel": np.ones((1, 1), np.float32), "bias": np.ones(1, np.float32)}
+    state = optimizer.init(params)
+    for _ in range(3):
+        updates, state = optimizer.update(params, state, params)
+        params = optax.apply_updates(params, updates)
+    return params["kernel"].item(), params["bias"].item()
+
+
+@pytest.mark.parametrize("nesterov", [False, True])
+def test_sgd(configure, nesterov):
+    def expected(decay, w=1.0, velocity=0.0):
+        for _ in range(3):
+            gradient = w + decay * w
+            velocity = 0.9 * velocity + gradient
+            w -= 0.1 * (gradient + 0.9 * velocity if nesterov else velocity)
+        return w
+
+    overrides = "optimizer=sgd", "optimizer.weight_decay=0.5", f"optimizer.nesterov={nesterov}"
+    assert descend(configure(*overrides).optimizer) == pytest.approx((expected(0.5), expected(0)))
+
+
+def test_adamw(configure):
+    def expected(decay, w=1.0, m=0.0, v=0.0):
+        for t in (1, 2, 3):
+            m, v = 0.9 * m + 0.1 * w, 0.999 * v + 0.001 * w**2
+            w -= 0.1 * (m / (1 - 0.9**t) / (v / (1 - 0.999**t)) ** 0.5 + decay * w)
+        return w
+
+    config = configure("optimizer.weight_decay=0.5").optimizer
+    assert descend(config) == pytest.approx((expected(0.5), expected(0)), rel=1e-4)
