@@ -78,7 +78,7 @@ def test_a_copied_trial_holds_all_that_prediction_needs(sweep, read_json, tmp_pa
     images, labels = load_dataset(config.data).test
     inputs = trial.read_preprocessor().apply(images)
     logits = build_model(config.model, 10).apply({"params": params}, inputs, train=False)
-    assert np.mean(np.argmax(logits, 1) == labels) == result["test_accuracy"]
+    assert np.mean(np.asarray(logits).argmax(1) == labels) == result["test_accuracy"]
 
 
 def test_the_table_ranks_on_validation_with_diverged_configs_last(sweep, read_json):

@@ -23,7 +23,7 @@ def trials(configure):
 
 
 def plan(trials, workers, most, vectorize):
-    sizes = {trial.config.pack_key(): most for trial in trials}
+    sizes = {trial.config.program_key(): most for trial in trials}
     return plan_packs(trials, Capacity(workers, vectorize, sizes))
 
 
@@ -36,13 +36,29 @@ def test_packs_hold_each_trial_once_and_occupy_every_worker(trials, workers, mos
     assert len(packs) >= min(workers, len(trials))
     for pack in packs:
         assert len(pack) <= most
-        assert len({trial.config.model.activation for trial in pack}) == 1
-        assert vectorize or len({trial.config.seed for trial in pack}) == 1
+        shared = {t.config.model.activation if vectorize else t.config.seed for t in pack}
+        assert len(shared) == 1
 
 
 def test_packs_are_no_smaller_than_they_need_be(trials):
-    assert [len(pack) for pack in plan(trials, 2, 64, vectorize=False)] == [4] * 6
+    assert [len(pack) for pack in plan(trials, 2, 64, vectorize=False)] == [8, 8, 4, 4]
     assert [len(pack) for pack in plan(trials, 2, 64, vectorize=True)] == [12, 12]
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "train.epochs=2",
+        "train.batch_size=2",
+        "augment=affine",
+        "preprocess=zca",
+        "data.split_seed=1",
+    ],
+)
+def test_what_a_pack_takes_from_its_first_trial_is_in_both_keys(configure, change):
+    base, changed = configure(), configure(change)
+    assert changed.stream_key() != base.stream_key()
+    assert changed.program_key() != base.program_key()
 
 
 def capacity(platform, gpus, memory):

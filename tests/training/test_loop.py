@@ -45,7 +45,7 @@ def pack(configure, bands):
         ("optimizer.lr=0.01",),
     ]
     configs = [configure(*bands, "optimizer=sgd", "train.epochs=3", *own) for own in variations]
-    assert len({config.pack_key() for config in configs}) == 1
+    assert len({config.program_key() for config in configs}) == 1
     return configs, *train(configs)
 
 
@@ -64,6 +64,15 @@ def test_a_trial_alone_has_the_same_bits_as_in_its_pack(pack):
         alone, alone_metrics = train([configs[index]])
         np.testing.assert_array_equal(weights(alone[0]), weights(outcomes[index]))
         assert alone_metrics[0] == metrics[index]
+
+
+def test_trials_of_one_stream_may_differ_in_their_programs(pack, configure, bands):
+    configs, outcomes, _ = pack
+    other = configure(*bands, "train.epochs=3", "model=simard_mlp", "train.loss=squared_error")
+    assert other.stream_key() == configs[2].stream_key()
+    mixed, _ = train([other, configs[2]])
+    np.testing.assert_array_equal(weights(mixed[0]), weights(train([other])[0][0]))
+    np.testing.assert_array_equal(weights(mixed[1]), weights(outcomes[2]))
 
 
 def test_a_diverged_trial_stops_and_claims_no_accuracy(pack):

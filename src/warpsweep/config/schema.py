@@ -116,14 +116,16 @@ class Config(Section):
         """Plain values under the keys that users override."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
-    def pack_key(self) -> str:
-        """Equal for trials that can be trained together."""
+    def program_key(self) -> str:
+        """Equal for trials that can share one compiled program."""
         sections = {name: value.static() for name, value in self if isinstance(value, Section)}
         return self.with_values(sections).model_dump_json(exclude={"seed", "wandb"})
 
-    def stream_key(self) -> tuple[int, AugmentConfig]:
-        """Equal for trials of one pack that see the same batches."""
-        return self.seed, self.augment
+    def stream_key(self) -> str:
+        """Equal for trials that see the same batches."""
+        return self.model_dump_json(
+            exclude={"model": True, "optimizer": True, "wandb": True, "train": {"loss"}}
+        )
 
 
 class Resources(Section):

@@ -1,6 +1,7 @@
 """Decode image files into one uint8 array, and cache it."""
 
 import hashlib
+import logging
 import os
 import tempfile
 from pathlib import Path
@@ -11,6 +12,8 @@ from PIL import Image, ImageOps
 
 from warpsweep.cache import cache_folder
 from warpsweep.errors import InputError
+
+log = logging.getLogger(__name__)
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".gif", ".pgm", ".ppm")
 MAX_PIXELS = 256 * 256
@@ -28,6 +31,7 @@ def load_images(files: list[str], size: tuple[int, int] | None, root: Path) -> N
     cache = cache_folder("decoded", _digest((str(root), size)))
     cached = cache / f"{_digest((_DECODER_VERSION, stamps))}.npy"
     if not cached.exists():
+        log.info(f"Decoding {len(files):,} images")
         images = _decode_all(files, size)
         for outdated in set(cache.glob("*.npy")) - {cached}:
             outdated.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """Scaling, contrast normalisation, standardisation and ZCA, fitted on the training split."""
 
+import logging
 import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -9,6 +10,8 @@ from numpy.typing import NDArray
 
 from warpsweep.config import PreprocessConfig
 from warpsweep.errors import InputError
+
+log = logging.getLogger(__name__)
 
 MAX_ZCA_DIMENSION = 64 * 64 * 3
 # Keeps a nearly blank image from being stretched into noise: 10 grey levels squared.
@@ -63,6 +66,11 @@ def fit_preprocessor(config: PreprocessConfig, images: NDArray[np.uint8]) -> Pre
         std = np.where(variance > 1e-12, np.sqrt(variance), 1)
         fitted = fitted._replace(channel_mean=_floats(mean), channel_std=_floats(std))
     if config.zca_epsilon is not None:
+        if len(images) < images[0].size:
+            log.warning(
+                f"ZCA is fitted to {images[0].size:,} values from only {len(images):,} images, so "
+                "it will amplify noise in new ones. Compare with preprocess=standardize"
+            )
         mean = sum(x.sum(0, np.float64) for x in _chunks(fitted, images)) / len(images)
         pixel_mean = _floats(mean).ravel()
         covariance = np.zeros((len(pixel_mean),) * 2)

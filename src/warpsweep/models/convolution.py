@@ -43,8 +43,29 @@ def convolve_by_patches(
     # size. That is slow unless it is a power of two, and a stack keeps the two apart.
     patches = gather(rows) if batch.bit_count() == 1 else jnp.stack([gather(row) for row in rows])
     taps = size * size * channels
-    out = kernel.reshape(features, taps) @ patches.reshape(taps, -1)
+    out = _wide_product(kernel.reshape(features, taps), patches.reshape(taps, -1))
     return out.reshape(features, *patches.shape[3:])
+
+
+@jax.custom_vjp
+def _wide_product(kernel: jax.Array, patches: jax.Array) -> jax.Array:
+    """`kernel @ patches`, whose gradient keeps the large matrix on the left.
+
+    XLA repacks the right side of a product, and autodiff would put the patches there.
+    """
+    return kernel @ patches
+
+
+def _wide_product_backward(
+    saved: tuple[jax.Array, jax.Array], out_gradient: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    kernel, patches = saved
+    # Without the barrier, XLA would remove the transpose by swapping the sides back.
+    transposed = jax.lax.optimization_barrier(jnp.inner(patches, out_gradient))
+    return transposed.T, kernel.T @ out_gradient
+
+
+_wide_product.defvjp(lambda *sides: (sides[0] @ sides[1], sides), _wide_product_backward)
 
 
 def convolve_by_fourier(x: jax.Array, kernel: jax.Array) -> jax.Array:

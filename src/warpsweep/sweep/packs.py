@@ -1,11 +1,11 @@
 """Divide trials into packs that fit in memory and keep every worker busy."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from warpsweep.config import Resources
+from warpsweep.config import Config, Resources
 from warpsweep.errors import InputError
 from warpsweep.sweep.tasks import Machine
 from warpsweep.sweep.trial import Trial
@@ -19,13 +19,13 @@ _USABLE_MEMORY = 0.7
 class Capacity(NamedTuple):
     workers: int
     vectorize: bool
-    pack_sizes: Mapping[str, int]  # The most trials a pack, by `Config.pack_key`.
+    pack_sizes: Mapping[str, int]  # The most trials a pack, by `Config.program_key`.
 
 
 def plan_capacity(
     footprints: Mapping[str, tuple[int, int]], machine: Machine, cpu_workers: int, asked: Resources
 ) -> Capacity:
-    """`footprints` holds one trial's lasting and working bytes for each `Config.pack_key`."""
+    """`footprints` holds one trial's lasting and working bytes for each `Config.program_key`."""
     on_cpu = machine.platform == "cpu"
     memory = int(machine.memory * _USABLE_MEMORY)
     largest = max(state + working for state, working in footprints.values())
@@ -52,27 +52,26 @@ def plan_capacity(
 def plan_packs(trials: Sequence[Trial], capacity: Capacity) -> list[list[Trial]]:
     """Packs, largest first.
 
-    Without vmap, trials gain from a pack only by sharing batches, so a pack is one stream.
+    Under vmap, a pack shares one program. Without it, trials gain from a pack only by sharing
+    batches, so a pack is one stream, whatever its models and optimizers.
     """
-    streams: dict[str, dict[Hashable, list[Trial]]] = {}
+    shared = Config.program_key if capacity.vectorize else Config.stream_key
+    groups: dict[str, list[Trial]] = {}
     for trial in trials:
-        config = trial.config
-        streams.setdefault(config.pack_key(), {}).setdefault(config.stream_key(), []).append(trial)
+        groups.setdefault(shared(trial.config), []).append(trial)
 
-    # Lay the trials in a row, give each worker an equal stretch, and cut packs at the joins too.
-    pieces: dict[tuple[int, str, Hashable], list[Trial]] = {}
-    position = 0
-    for key, by_stream in streams.items():
-        for stream, members in by_stream.items():
-            for trial in members:
-                stretch = position * capacity.workers // len(trials)
-                place = stretch, key, None if capacity.vectorize else stream
-                pieces.setdefault(place, []).append(trial)
-                position += 1
+    # Lay the groups in a row, give each worker an equal stretch, and cut at the joins too.
+    row = [(key, trial) for key, members in groups.items() for trial in members]
+    pieces: dict[tuple[int, str], list[Trial]] = {}
+    for position, (key, trial) in enumerate(row):
+        pieces.setdefault((position * capacity.workers // len(row), key), []).append(trial)
 
     packs = []
-    for (_, key, _), piece in pieces.items():
-        count = math.ceil(len(piece) / capacity.pack_sizes[key])
+    for piece in pieces.values():
+        most = min(capacity.pack_sizes[trial.config.program_key()] for trial in piece)
+        count = math.ceil(len(piece) / most)
         edges = [len(piece) * part // count for part in range(count + 1)]
         packs += [piece[start:end] for start, end in pairwise(edges)]
-    return sorted(packs, key=len, reverse=True)
+    packs.sort(key=len, reverse=True)
+    # Workers that start from opposite ends each find the other's programs already compiled.
+    return [pack[::-1] if number % 2 else pack for number, pack in enumerate(packs)]

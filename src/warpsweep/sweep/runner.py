@@ -43,7 +43,7 @@ def run_trials(
         for wandb in {trial.config.wandb for trial in trials}:
             check_tracking(wandb)
         data = check_data(trials)
-        programs = {t.config.pack_key(): (t.config, data[t.config.data]) for t in trials}
+        programs = {t.config.program_key(): (t.config, data[t.config.data]) for t in trials}
         footprints = workers[0].submit(tasks.measure, programs).result()
         machine = workers[0].submit(tasks.describe_machine).result()
         capacity = plan_capacity(footprints, machine, cpu_workers, resources)

@@ -1,10 +1,8 @@
 """Two ways to run the same pure functions over the trials of a pack."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -13,118 +11,96 @@ from warpsweep.data import Preprocessor, Split
 from warpsweep.training.batches import Batch, Feeder, Stream
 from warpsweep.training.step import Learner, Scores, TrialState
 
-Tree = TypeVar("Tree")
 
-
-@dataclass(frozen=True)
-class PackProgram:
+class Feed(NamedTuple):
     """What the trials of a pack have in common. The arrays are on the device."""
 
     feeder: Feeder
-    learner: Learner
     train: Split
     preprocessor: Preprocessor
 
 
-class Engine(ABC):
-    """Holds live trials; trial `i` trains on `streams[stream_of[i]]`."""
+class Member(NamedTuple):
+    learner: Learner
+    state: TrialState
+    stream: int  # An index into the engine's streams.
 
-    @abstractmethod
-    def __init__(
-        self,
-        program: PackProgram,
-        trials: Sequence[TrialState],
-        streams: Sequence[Stream],
-        stream_of: Sequence[int],
-    ) -> None: ...
 
-    @abstractmethod
+class Engine(Protocol):
+    """Holds the live trials of a pack."""
+
     def shuffle(self, epoch: int) -> None: ...
 
-    @abstractmethod
     def advance(self, first_step: int, count: int) -> None:
         """Train on `count` steps of the epoch last shuffled, at most a chunk."""
 
-    @abstractmethod
     def score(self, images: jax.Array, labels: Any) -> Any:
         """`Scores` with a row for each trial."""
 
-    @abstractmethod
-    def trials(self) -> list[TrialState]:
+    def states(self) -> list[TrialState]:
         """The states as they stand, valid until the next `advance`."""
 
 
-class LoopEngine(Engine):
+_shuffle = jax.jit(Feeder.shuffle, static_argnums=0)
+_make_batches = jax.jit(Feeder.make_batches, static_argnums=0)
+_advance = jax.jit(Learner.advance, static_argnums=0, donate_argnums=1)
+_score = jax.jit(Learner.score, static_argnums=0)
+
+
+class LoopEngine:
     """For the CPU: each trial runs alone, so its bits cannot depend on its pack."""
 
-    _shuffle = staticmethod(jax.jit(Feeder.shuffle, static_argnums=0))
-    _make_batches = staticmethod(jax.jit(Feeder.make_batches, static_argnums=0))
-    _advance = staticmethod(jax.jit(Learner.advance, static_argnums=0, donate_argnums=1))
-    _score = staticmethod(jax.jit(Learner.score, static_argnums=0))
-
-    def __init__(
-        self,
-        program: PackProgram,
-        trials: Sequence[TrialState],
-        streams: Sequence[Stream],
-        stream_of: Sequence[int],
-    ) -> None:
-        self._program, self._trials = program, list(trials)
-        self._streams, self._stream_of = streams, stream_of
+    def __init__(self, feed: Feed, streams: Sequence[Stream], members: Sequence[Member]) -> None:
+        self._feed, self._streams, self._members = feed, streams, members
 
     def shuffle(self, epoch: int) -> None:
-        self._orders = [self._shuffle(self._program.feeder, s, epoch) for s in self._streams]
+        self._orders = [_shuffle(self._feed.feeder, stream, epoch) for stream in self._streams]
 
     def advance(self, first_step: int, count: int) -> None:
-        p = self._program
+        feeder, train, preprocessor = self._feed
         batches = [
-            self._make_batches(p.feeder, stream, order, p.train, p.preprocessor, first_step)
+            _make_batches(feeder, stream, order, train, preprocessor, first_step)
             for stream, order in zip(self._streams, self._orders, strict=True)
         ]
-        for index, stream in enumerate(self._stream_of):
-            trial = self._trials[index]
-            self._trials[index] = self._advance(p.learner, trial, batches[stream], count)
+        self._members = [
+            Member(learner, _advance(learner, state, batches[stream], count), stream)
+            for learner, state, stream in self._members
+        ]
 
     def score(self, images: jax.Array, labels: Any) -> Any:
-        rows = [self._score(self._program.learner, t, images, labels) for t in self._trials]
+        rows = [_score(learner, state, images, labels) for learner, state, _ in self._members]
         return Scores(*zip(*rows, strict=True))
 
-    def trials(self) -> list[TrialState]:
-        return list(self._trials)
+    def states(self) -> list[TrialState]:
+        return [member.state for member in self._members]
 
 
-class VmapEngine(Engine):
+class VmapEngine:
     """For accelerators: the whole pack is one program, which fills a device that one net cannot."""
 
-    def __init__(
-        self,
-        program: PackProgram,
-        trials: Sequence[TrialState],
-        streams: Sequence[Stream],
-        stream_of: Sequence[int],
-    ) -> None:
-        self._program, self._trials = program, _stack(list(trials))
-        self._streams, self._stream_of = _stack(list(streams)), jnp.array(stream_of)
+    def __init__(self, feed: Feed, streams: Sequence[Stream], members: Sequence[Member]) -> None:
+        self._feed, self._streams = feed, _stack(list(streams))
+        (self._learner,) = {member.learner for member in members}
+        self._states = _stack([member.state for member in members])
+        self._stream_of = jnp.array([member.stream for member in members])
 
     def shuffle(self, epoch: int) -> None:
-        self._orders = _shuffle_all(self._program.feeder, self._streams, epoch)
+        self._orders = _shuffle_all(self._feed.feeder, self._streams, epoch)
 
     def advance(self, first_step: int, count: int) -> None:
-        p = self._program
-        batches = _make_all_batches(
-            p.feeder, self._streams, self._orders, p.train, p.preprocessor, first_step
-        )
-        self._trials = _advance_all(p.learner, self._trials, batches, self._stream_of, count)
+        feeder, *data = self._feed
+        batches = _make_all_batches(feeder, self._streams, self._orders, *data, first_step)
+        self._states = _advance_all(self._learner, self._states, batches, self._stream_of, count)
 
     def score(self, images: jax.Array, labels: Any) -> Any:
-        return _score_all(self._program.learner, self._trials, images, labels)
+        return _score_all(self._learner, self._states, images, labels)
 
-    def trials(self) -> list[TrialState]:
-        return list(_unstack(self._trials))
+    def states(self) -> list[TrialState]:
+        return list(_unstack(self._states))
 
 
 @jax.jit
-def _stack(trees: list[Tree]) -> Any:
+def _stack(trees: list[Any]) -> Any:
     return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
 
 

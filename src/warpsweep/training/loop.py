@@ -9,7 +9,7 @@ import numpy as np
 from warpsweep.config import Config
 from warpsweep.data import Dataset, Preprocessor
 from warpsweep.training.batches import Feeder, Stream
-from warpsweep.training.engines import Engine, LoopEngine, PackProgram, VmapEngine
+from warpsweep.training.engines import Engine, Feed, LoopEngine, Member, VmapEngine
 from warpsweep.training.evaluation import accuracy, evaluation_arrays, score_split
 from warpsweep.training.step import Learner, Scores, Settings, TrialState
 
@@ -43,19 +43,30 @@ class Outcome(NamedTuple):
 def train_pack(
     configs: Sequence[Config], dataset: Dataset, preprocessor: Preprocessor, *, vectorize: bool
 ) -> Iterator[Progress | EpochEnd | Outcome]:
-    """Train configs of one `pack_key`. Events name a trial by its index in `configs`."""
-    feeder = Feeder.of(configs[0], dataset.train.images.shape)
-    learner = Learner.of(configs[0], feeder, len(dataset.classes))
-    program = PackProgram(feeder, learner, *jax.device_put((dataset.train, preprocessor)))
-    engine_type = VmapEngine if vectorize else LoopEngine
-    live = {index: _start(learner, Settings.of(config)) for index, config in enumerate(configs)}
-    engine = _engine(engine_type, program, configs, live)
+    """Train configs of one `stream_key` or of one `program_key`; `vectorize` needs the latter.
 
-    for epoch in range(1, learner.train.epochs + 1):
+    Events name a trial by its index in `configs`.
+    """
+    epochs = configs[0].train.epochs
+    feeder = Feeder.of(configs[0], dataset.train.images.shape)
+    feed = Feed(feeder, *jax.device_put((dataset.train, preprocessor)))
+    learners = [Learner.of(config, feeder, len(dataset.classes)) for config in configs]
+
+    def engine_for(live: Mapping[int, TrialState]) -> Engine:
+        streams = {configs[index].stream_key(): Stream.of(configs[index]) for index in live}
+        members = [
+            Member(learners[index], state, list(streams).index(configs[index].stream_key()))
+            for index, state in live.items()
+        ]
+        return (VmapEngine if vectorize else LoopEngine)(feed, list(streams.values()), members)
+
+    live = {i: _start(learners[i], Settings.of(config)) for i, config in enumerate(configs)}
+    engine = engine_for(live)
+    for epoch in range(1, epochs + 1):
         yield from _train_epoch(engine, feeder, epoch)
-        val_scores = score_split(engine, dataset.val, program.preprocessor)
+        val_scores = score_split(engine, dataset.val, feed.preprocessor)
         val = dict(zip(live, val_scores, strict=True))
-        live = dict(zip(live, engine.trials(), strict=True))
+        live = dict(zip(live, engine.states(), strict=True))
         for index, state in list(live.items()):
             metrics = _metrics(epoch, state, val[index], dataset)
             yield EpochEnd(index, metrics)
@@ -64,30 +75,19 @@ def train_pack(
         if not live:
             return
         if len(live) < len(val):
-            engine = _engine(engine_type, program, configs, live)
+            engine = engine_for(live)
 
-    test_scores = score_split(engine, dataset.test, program.preprocessor)
+    test_scores = score_split(engine, dataset.test, feed.preprocessor)
     for (index, state), test in zip(live.items(), test_scores, strict=True):
         yield Outcome(
             index,
-            learner.train.epochs,
+            epochs,
             jax.device_get(state),
             diverged=False,
             val_accuracy=accuracy(val[index], dataset.val),
             test_accuracy=accuracy(test, dataset.test),
             evaluation=evaluation_arrays(state.params, val[index], dataset.val),
         )
-
-
-def _engine(
-    engine_type: type[Engine],
-    program: PackProgram,
-    configs: Sequence[Config],
-    live: Mapping[int, TrialState],
-) -> Engine:
-    streams = {configs[index].stream_key(): Stream.of(configs[index]) for index in live}
-    stream_of = [list(streams).index(configs[index].stream_key()) for index in live]
-    return engine_type(program, list(live.values()), list(streams.values()), stream_of)
 
 
 def _train_epoch(engine: Engine, feeder: Feeder, epoch: int) -> Iterator[Progress]:
