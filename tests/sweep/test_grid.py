@@ -69,9 +69,13 @@ def test_a_users_preset_beats_a_bundled_one_however_it_is_written(tmp_path, para
     assert [(c.model.dropout, c.data.source) for c in trials] == [(0.1, "mnist"), (0.2, "mnist")]
 
 
-def test_a_broken_file_is_named(tmp_path):
-    write(tmp_path / "sweep" / "mine.yaml", "hydra:\n\tsweeper: [")
-    with pytest.raises(InputError, match=r"mine\.yaml is not valid"):
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("hydra:\n\tsweeper: [", r"mine\.yaml is not valid"), ("", "sweep=mine sweeps nothing")],
+)
+def test_a_broken_file_is_named(tmp_path, text, message):
+    write(tmp_path / "sweep" / "mine.yaml", text)
+    with pytest.raises(InputError, match=message):
         configs("sweep=mine", config_dir=tmp_path)
 
 

@@ -35,6 +35,9 @@ def expand_grid(loader: ConfigLoader, master: DictConfig, arguments: list[str]) 
     if (size := math.prod(map(len, axes.values()))) > MAX_TRIALS:
         raise InputError(f"the grid has {size:,} trials, and the limit is {MAX_TRIALS:,}")
 
+    if "sweep" in axes and size == 1 and not params["params"]:
+        raise InputError(f"{axes['sweep'][0]} sweeps nothing: it has no hydra.sweeper.params")
+
     grid = [list(trial) for trial in itertools.product(*axes.values())]
     given = {key_of(argument) for argument in arguments}
     if {"sweep", "experiment"} <= given:

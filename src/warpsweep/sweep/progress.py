@@ -26,7 +26,7 @@ _SECONDS_BETWEEN_LINES = 10
 
 class ProgressDisplay:
     def __init__(self, trials: int, total_epochs: int) -> None:
-        console = Console(stderr=True)
+        console = Console(stderr=True, soft_wrap=True)
         self._bar = Progress(
             BarColumn(bar_width=24),
             TaskProgressColumn(),

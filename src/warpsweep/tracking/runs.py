@@ -57,7 +57,8 @@ class RunStarter:
             try:
                 run = self._init(config, name, "online")
             except Exception as error:
-                log.warning(f"W&B cannot log online, so it logs offline: {error}")
+                cause = str(error).partition("\n")[0]
+                log.warning(f"W&B cannot log online, so it logs offline: {cause}")
                 self._server_failed = True
             else:
                 self._project_url = run.project_url
@@ -91,6 +92,7 @@ class RunStarter:
             save_code=False,
             disable_git=True,
             host=os.environ.get("WANDB_HOST", ""),
+            program="warpsweep",
             x_disable_meta=True,
             x_disable_machine_info=True,
             x_disable_stats=True,
