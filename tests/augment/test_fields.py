@@ -55,9 +55,10 @@ def test_channels_move_together_and_do_not_mix():
     np.testing.assert_array_equal(out[..., 0], out[..., 2])
 
 
-def test_sigma_zero_is_refused():
+@pytest.mark.parametrize("sigma", [0, np.float32(0), np.array(-4.0)])
+def test_sigma_must_be_positive(sigma):
     with pytest.raises(ValueError, match="sigma"):
-        elastic_field(KEY, (5, 5), sigma=0)
+        elastic_field(KEY, (5, 5), sigma=sigma)
 
 
 def linear_parts(**ranges):

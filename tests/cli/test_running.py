@@ -11,6 +11,14 @@ import pytest
 from PIL import Image
 
 
+def test_cfg_shows_what_would_train(warpsweep, tmp_path):
+    (tmp_path / "sweep").mkdir()
+    (tmp_path / "sweep/mine.yaml").write_text("defaults: [override /augment: affine]")
+    flags = "--config-dir", ".", "--cfg", "job", "--package", "augment.name"
+    shown = warpsweep("train", "sweep=mine", "experiment=cifar2015", *flags, cwd=tmp_path)
+    assert shown.stdout == "none\n"
+
+
 def test_both_experiments_train_on_a_users_images(warpsweep, bands, read_json, tmp_path):
     experiments = "experiment=simard2003,cifar2015", "train.epochs=30", "wandb.mode=disabled"
     done = warpsweep("train", "-m", *experiments, *bands, "hydra.sweep.dir=2024", cwd=tmp_path)
@@ -45,6 +53,9 @@ def test_rerun_finds_relative_data_and_refuses_it_once_changed(warpsweep, write_
     Image.new("L", (16, 16)).save(tmp_path / "données/a/000.png")
     refused = warpsweep("rerun", "first", cwd=tmp_path / "runs", status=2)
     assert "données has changed" in refused.stderr
+    (tmp_path / "données").rename(tmp_path / "runs/a,b")
+    moved = warpsweep("rerun", "first", "data.path=a,b", cwd=tmp_path / "runs")
+    assert "is not what first was trained on" in moved.stderr
 
 
 @pytest.fixture

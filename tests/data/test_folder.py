@@ -59,6 +59,19 @@ def test_other_files_are_skipped_with_a_notice(tmp_path, write_images, caplog):
     assert "notes.txt" in caplog.text
 
 
+def test_doubtful_splits_do_not_pass_in_silence(tmp_path, write_images, caplog):
+    for split in ("seg_train", "seg_test"):
+        write_images(tmp_path / split, {"a": 9, "b": 9})
+    with pytest.raises(InputError, match="look like splits"):
+        load(tmp_path)
+    (tmp_path / "seg_train").rename(tmp_path / "train")
+    (tmp_path / "seg_test").rename(tmp_path / "val")
+    write_images(tmp_path, {"test": 3})
+    load(tmp_path)
+    assert "18 of the 18 val images are also in train" in caplog.text
+    assert "test: it is not a split" in caplog.text
+
+
 def test_the_cache_notices_a_changed_image(tmp_path, write_images):
     before = load(write_images(tmp_path, {"a": 9, "b": 9})).fingerprint
     Image.new("L", (16, 16)).save(tmp_path / "a" / "000.png")
@@ -88,9 +101,10 @@ def test_a_picture_decodes_alike_however_it_was_saved(tmp_path):
     picture.convert("P").save(tmp_path / "palette.png")
     picture.convert("CMYK").save(tmp_path / "cmyk.tiff")
     Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "deep.png")
+    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "deep.pgm")
     Image.fromarray(np.dstack([0 * grey, 255 - grey])).save(tmp_path / "ink on nothing.png")
     exif = Image.Exif()
     exif[0x0112] = 6  # To be shown a quarter turn clockwise.
     picture.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
     images = load_images(sorted(map(str, tmp_path.iterdir())), None, tmp_path)
-    np.testing.assert_array_equal(images, [grey[..., None]] * 6)
+    np.testing.assert_array_equal(images, [grey[..., None]] * 7)

@@ -71,7 +71,11 @@ def test_a_users_preset_beats_a_bundled_one_however_it_is_written(tmp_path, para
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("hydra:\n\tsweeper: [", r"mine\.yaml is not valid"), ("", "sweep=mine sweeps nothing")],
+    [
+        ("hydra:\n\tsweeper: [", r"mine\.yaml is not valid"),
+        ("", "sweep=mine sweeps nothing"),
+        ("hydra: {sweeper: {param: {seed: 1}}}", r"hydra\.sweeper\.param is not a setting"),
+    ],
 )
 def test_a_broken_file_is_named(tmp_path, text, message):
     write(tmp_path / "sweep" / "mine.yaml", text)
@@ -83,6 +87,24 @@ def test_a_group_replaces_an_experiments_choice_whole():
     (config,) = configs("experiment=cifar2015", "optimizer=adamw", "data=mnist5k")
     assert config.optimizer == configs()[0].optimizer
     assert (config.preprocess.name, config.train.epochs) == ("zca", 35)
+
+
+@pytest.mark.parametrize("recipe", ["experiment", "sweep"])
+def test_a_recipes_values_do_not_switch_on_another_options_parts(tmp_path, caplog, recipe):
+    write(tmp_path / recipe / "mild.yaml", "augment: {alpha: 20, sigma: 5, flip: true}")
+    trials = configs(f"{recipe}=mild", "augment=none,elastic,affine_elastic", config_dir=tmp_path)
+    parts = [(config.augment.alpha, config.augment.flip) for config in trials]
+    assert parts == [(None, False), (20, True), (20, False)]
+    assert "augment=none has no augment.alpha" in caplog.text
+
+
+def test_a_preset_keeps_what_the_experiment_leaves_open_and_says_what_it_changes(tmp_path, caplog):
+    write(tmp_path / "experiment" / "small.yaml", "defaults: [override /model: simard_mlp]")
+    preset = "defaults: [override /augment: affine]\ntrain: {epochs: 3}"
+    write(tmp_path / "sweep" / "mine.yaml", preset)
+    config, _ = configs("sweep=mine", "experiment=small", "seed=0,1", config_dir=tmp_path)
+    assert (config.model.name, config.augment.name) == ("simard_mlp", "affine")
+    assert caplog.messages == ["sweep=mine sets train.epochs=3, on top of experiment=small"]
 
 
 def test_the_quick_composition_equals_hydras_own():

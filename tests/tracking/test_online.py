@@ -10,6 +10,7 @@ import pytest
 
 API_KEY = "k" * 40
 RUN = {"id": "id", "project": {"name": "warpsweep", "entity": {"name": "someone"}}}
+ANSWERS = {"upsertBucket": {"bucket": RUN}, "createRunFiles": {"runID": "id", "files": []}}
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -18,8 +19,8 @@ class Handler(BaseHTTPRequestHandler):
         zipped = self.headers["Content-Encoding"] == "gzip"
         request = json.loads(gzip.decompress(body) if zipped else body)
         self.server.received.append(request)
-        creates_run = "upsertBucket" in request.get("query", "")
-        answer = {"data": {"upsertBucket": {"bucket": RUN}} if creates_run else {}}
+        query = request.get("query", "")
+        answer = {"data": {name: value for name, value in ANSWERS.items() if name in query}}
         self.send_response(self.server.status)
         self.end_headers()
         self.wfile.write(json.dumps(answer).encode())
@@ -27,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def train(warpsweep, bands, tmp_path):
-    def run(status):
+    def run(status, key=API_KEY):
         with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
             server.status, server.received = status, []
             threading.Thread(target=server.serve_forever, daemon=True).start()
@@ -37,7 +38,7 @@ def train(warpsweep, bands, tmp_path):
                     *("train", *bands, "model=simard_mlp", "augment=none", "train.epochs=2"),
                     "hydra.run.dir=out",
                     cwd=tmp_path,
-                    env={"WANDB_BASE_URL": address, "WANDB_API_KEY": API_KEY},
+                    env={"WANDB_BASE_URL": address, "WANDB_API_KEY": key},
                 )
             finally:
                 server.shutdown()
@@ -60,8 +61,9 @@ def test_with_credentials_the_run_goes_to_the_server(train, read_json, tmp_path)
     assert not any(API_KEY.encode() in path.read_bytes() for path in written)
 
 
-def test_a_refusing_server_costs_neither_the_result_nor_the_run(train, read_json, tmp_path):
-    notices, _ = train(status=401)
+@pytest.mark.parametrize("key", [API_KEY, "malformed"])
+def test_a_refused_key_costs_neither_the_result_nor_the_run(train, read_json, tmp_path, key):
+    notices, _ = train(status=401, key=key)
     assert "so it logs offline" in notices
     assert read_json(tmp_path / "out/result.json")["status"] == "finished"
     assert len(list(tmp_path.glob("out/wandb/offline-run-*"))) == 1

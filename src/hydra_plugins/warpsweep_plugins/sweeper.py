@@ -12,8 +12,8 @@ from omegaconf import DictConfig, OmegaConf
 class GridSweeper(Sweeper):
     """Every combination of the swept values. The command line overrides a preset's `params`."""
 
-    def __init__(self, params: Any) -> None:
-        """`expand_grid` reads the params from the config."""
+    def __init__(self, **settings: Any) -> None:
+        """`expand_grid` reads and checks the settings in the config."""
 
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig

@@ -7,7 +7,8 @@ from hydra._internal.utils import get_args_parser
 
 from warpsweep.errors import InputError
 from warpsweep.sweep.composer import PRIMARY_CONFIG, open_hydra
-from warpsweep.sweep.overrides import quote_paths
+from warpsweep.sweep.overrides import key_of, quote_paths
+from warpsweep.sweep.precedence import GROUPS, Loader
 
 
 def train(argv: list[str]) -> int:
@@ -23,7 +24,10 @@ def train(argv: list[str]) -> int:
         elif args.hydra_help:
             hydra.hydra_help(name, parser, args)
         elif args.cfg:
-            hydra.show_cfg(name, args.overrides, args.cfg, args.package, args.resolve)
+            assert isinstance(hydra.config_loader, Loader)
+            open_groups = set(GROUPS) - set(map(key_of, args.overrides))
+            wins = hydra.config_loader.experiment_choices(name, args.overrides, open_groups)
+            hydra.show_cfg(name, [*args.overrides, *wins], args.cfg, args.package, args.resolve)
         elif args.info:
             hydra.show_info(args.info, name, args.overrides)
         elif args.shell_completion:

@@ -29,11 +29,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND")
     command = parser.parse_args(argv[:1]).command
 
-    from warpsweep.cli import commands  # After the parser, so that --help is quick.
-
     _send_notices_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        from warpsweep.cli import commands  # After the parser, so that --help is quick.
+
         return {"train": commands.train, "rerun": commands.rerun}[command](argv[1:])
     except (InputError, OSError) as error:
         print(f"warpsweep: error: {error}", file=sys.stderr)

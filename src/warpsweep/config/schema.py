@@ -3,7 +3,15 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, Strict, model_validator
+from pydantic import (
+    AfterValidator,
+    ConfigDict,
+    Field,
+    Strict,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from warpsweep.config.section import TRACED, Section
 
@@ -16,6 +24,7 @@ Share = Annotated[float, Strict(), Field(gt=0, lt=1)]
 # Absolute, so that a trial can be rerun from any working directory.
 Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
 Activation = Literal["tanh", "relu", "sigmoid", "softplus", "gelu", "silu", "elu", "leaky_relu"]
+WANDB_PROJECT_NAME = r"^[^/\\#?%:]{1,128}$"
 
 
 class DataConfig(Section):
@@ -67,6 +76,13 @@ class ModelConfig(Section):
     hidden: Count | None = None
     hidden_activation: Activation | None = None
 
+    @field_validator("channels", "hidden", "hidden_activation")
+    @classmethod
+    def _absent_or_given(cls, value: Any, info: ValidationInfo) -> Any:
+        if value is None:
+            raise ValueError(f"model.{info.field_name} needs a value")
+        return value
+
     def module_fields(self) -> dict[str, Any]:
         return {
             name: value
@@ -97,7 +113,7 @@ class WandbConfig(Section):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     mode: Literal["auto", "online", "offline", "disabled"]
-    project: Annotated[str, Field(pattern=r"^[^/\\#?%:]{1,128}$")] | None
+    project: Annotated[str, Field(pattern=WANDB_PROJECT_NAME)] | None
     entity: str | None
     tags: tuple[Annotated[str, Field(min_length=1, max_length=64)], ...]
 

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -35,7 +36,7 @@ def read_folder(config: DataConfig) -> Source:
     if skipped:
         log.warning(
             f"skipped {len(skipped)} item(s) that are not images in a class folder, "
-            f"such as {skipped[0]}"
+            f"such as {', '.join(skipped[:3])}"
         )
     examples = [
         (split, classes.index(name), files)
@@ -50,7 +51,17 @@ def read_folder(config: DataConfig) -> Source:
         labels = [label for owner, label, files in examples if owner == split for _ in files]
         splits[split] = Split(images[start : start + len(labels)], np.array(labels, np.int32))
         start += len(labels)
+    _notice_copies(splits)
     return Source(classes, **splits)
+
+
+def _notice_copies(splits: dict[str, Split]) -> None:
+    """The user's own splits are kept as they are, but copies across them flatter the scores."""
+    held_out = {name: split for name, split in splits.items() if name != "train"}
+    trained_on = {hash(image.tobytes()) for image in splits["train"].images} if held_out else set()
+    for name, split in held_out.items():
+        if copies := sum(hash(image.tobytes()) in trained_on for image in split.images):
+            log.warning(f"{copies:,} of the {split.size:,} {name} images are also in train")
 
 
 def _split_folders(root: Path, skipped: list[str]) -> dict[str, Path]:
@@ -62,13 +73,22 @@ def _split_folders(root: Path, skipped: list[str]) -> dict[str, Path]:
         if name.lower() in _SPLIT_NAMES and _folders(path, [])
     }
     if not named:
+        words = re.findall("[a-z]+", " ".join(folders).lower())
+        hints = {_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES}
+        if len(hints) > 1 and all(_folders(path, []) for path in folders.values()):
+            raise InputError(
+                f"the folders in {root} look like splits, not classes: {', '.join(folders)}. "
+                "Name them train, val and test"
+            )
         return {"train": root}
     if "train" not in named.values() or len(set(named.values())) < len(named):
         raise InputError(
             f"data.path={root} needs one train folder and at most one each of val and test, "
             f"but has {', '.join(named)}"
         )
-    skipped.extend(entry.path for entry in _entries(root) if entry.name not in named)
+    for name in folders.keys() - named.keys():
+        log.warning(f"skipped {folders[name]}: it is not a split with one folder a class")
+    skipped.extend(entry.path for entry in _entries(root) if entry.name not in folders)
     return {split: folders[name] for name, split in named.items()}
 
 

@@ -78,7 +78,7 @@ def _decode(file: str, size: tuple[int, int] | None) -> NDArray[np.uint8]:
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise InputError(f"{file} cannot be read as an image: {error}") from None
     # Pillow's own conversion would clip these two kinds at 255, not rescale them.
-    if image.mode.startswith("I;16"):
+    if image.mode.startswith("I;16") or (image.mode, opened.format) == ("I", "PPM"):
         image = Image.fromarray(np.round(np.asarray(image) / 257).astype(np.uint8))
     elif image.mode in ("I", "F"):
         raise InputError(f"{file} has 32-bit pixels of unknown range. Save it with 8 or 16 bits")

@@ -66,6 +66,7 @@ def fit_preprocessor(config: PreprocessConfig, images: NDArray[np.uint8]) -> Pre
         std = np.where(variance > 1e-12, np.sqrt(variance), 1)
         fitted = fitted._replace(channel_mean=_floats(mean), channel_std=_floats(std))
     if config.zca_epsilon is not None:
+        log.info("Fitting ZCA")
         if len(images) < images[0].size:
             log.warning(
                 f"ZCA is fitted to {images[0].size:,} values from only {len(images):,} images, so "

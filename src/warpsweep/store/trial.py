@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
+from zipfile import BadZipFile
 
 import numpy as np
 import yaml
@@ -106,8 +107,11 @@ class TrialFolder:
             shutil.copyfile(other.preprocessor_file, self.preprocessor_file)
 
     def read_preprocessor(self) -> Preprocessor:
-        with np.load(self.preprocessor_file) as steps:
-            return Preprocessor(**steps)
+        try:
+            with np.load(self.preprocessor_file) as steps:
+                return Preprocessor(**steps)
+        except (ValueError, EOFError, BadZipFile) as error:
+            raise InputError(f"{self.preprocessor_file} is damaged") from error
 
 
 def find_trials(root: Path) -> list[TrialFolder]:

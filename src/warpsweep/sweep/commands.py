@@ -14,10 +14,11 @@ from omegaconf import DictConfig
 
 from warpsweep.errors import InputError
 from warpsweep.store import TrialFolder
-from warpsweep.sweep.composer import GROUPS, PRIMARY_CONFIG
+from warpsweep.sweep.composer import PRIMARY_CONFIG
 from warpsweep.sweep.jobs import Job, launch_jobs, make_job, train_job
 from warpsweep.sweep.output_folder import new_folder
 from warpsweep.sweep.overrides import key_of, quoted, superseded
+from warpsweep.sweep.precedence import GROUPS, RECIPES
 
 _SAVED = "_saved_"
 
@@ -48,8 +49,10 @@ def rerun(hydra: Hydra, original: TrialFolder, overrides: Sequence[str], out: Pa
             f". For one of its trials, try {original.path / '0'}" * (original.path / "0").is_dir()
         )
         raise InputError(f"{original.path} is not a trial folder: it has no config.yaml{hint}")
-    for key in {"experiment", "sweep"} & set(map(key_of, overrides)):
+    for key in set(RECIPES) & set(map(key_of, overrides)):
         raise InputError(f"{key}= would replace the trial's whole recipe. Use warpsweep train")
+    if "hydra/launcher" in map(key_of, overrides):
+        raise InputError("hydra/launcher is for sweeps. A rerun trains one trial, here")
     config, result = original.read_config(), original.read_result()
     _offer_as_experiment(config.as_dict())
     restored = [f"experiment={_SAVED}"]
@@ -63,12 +66,11 @@ def rerun(hydra: Hydra, original: TrialFolder, overrides: Sequence[str], out: Pa
 
     with new_folder(composed, "hydra.run.dir") as folder:
         job = make_job(composed, folder)
-        same_data = job.trial.config.data == config.data
         changes = job.trial.overrides[1:]
         trial = replace(
             job.trial,
             overrides=tuple(superseded(original.read_overrides(), changes)),
-            original=original if same_data else None,
+            original=original,
         )
         _launch_single(replace(job, trial=trial))
     return folder

@@ -10,26 +10,22 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-import yaml
 from hydra import version
 from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
 from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
-from hydra._internal.core_plugins.file_config_source import FileConfigSource
 from hydra._internal.hydra import Hydra
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.object_type import ObjectType
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.plugins import Plugins
-from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig
-from omegaconf.errors import OmegaConfBaseException
 
 from warpsweep.errors import InputError
+from warpsweep.sweep.config_folder import ConfigFolder
 from warpsweep.sweep.hydra_errors import explained
+from warpsweep.sweep.precedence import Loader
 
 PRIMARY_CONFIG = "train"
-GROUPS = ("data", "preprocess", "augment", "model", "optimizer")
 
 
 @contextmanager
@@ -48,7 +44,9 @@ def open_hydra(config_dirs: Sequence[Path] = ()) -> Iterator[Hydra]:
     search_path.append("schema", "structured://")
     try:
         with explained():
-            yield Hydra.create_main_hydra2(PRIMARY_CONFIG, search_path)
+            hydra = Hydra(PRIMARY_CONFIG, Loader(search_path))
+            GlobalHydra.instance().initialize(hydra)
+            yield hydra
     finally:
         GlobalHydra.instance().clear()
 
@@ -87,46 +85,3 @@ def _bundled() -> Path:
     """The folder that holds conf/ and sweeps/: in the wheel, or else the checkout."""
     package = Path(__file__).parents[1]
     return package / "bundled" if (package / "bundled").is_dir() else package.parents[1]
-
-
-class ConfigFolder(FileConfigSource):
-    """A folder of configs in which sweeps/ may hold the group `sweep`.
-
-    Sweeps and experiments apply at the top level of the config, with or without Hydra's
-    `# @package _global_` line.
-    """
-
-    @staticmethod
-    def scheme() -> str:
-        return "warpsweep"
-
-    def load_config(self, config_path: str) -> ConfigResult:
-        location = self._locate(self._normalize_file_name(config_path))
-        try:
-            loaded = super().load_config(location)
-        except (yaml.YAMLError, OmegaConfBaseException, ValueError, OSError) as error:
-            raise InputError(f"{self.path}/{location} is not valid UTF-8 YAML: {error}") from None
-        if not isinstance(loaded.config, DictConfig):
-            raise InputError(f"{self.path}/{location} must hold keys and values, not a list")
-        if config_path.startswith(("sweep/", "experiment/")):
-            loaded.header["package"] = "_global_"
-        return loaded
-
-    def is_group(self, config_path: str) -> bool:
-        return super().is_group(self._locate(config_path))
-
-    def is_config(self, config_path: str) -> bool:
-        return super().is_config(self._locate(config_path))
-
-    def list(self, config_path: str, results_filter: ObjectType | None) -> list[str]:
-        names = super().list(self._locate(config_path), results_filter)
-        if config_path == "" and results_filter != ObjectType.CONFIG and self.is_group("sweep"):
-            return sorted({*names, "sweep"} - {"sweeps"})
-        return names
-
-    def _locate(self, config_path: str) -> str:
-        group, slash, name = config_path.partition("/")
-        if group != "sweep" or Path(self.path, "sweep").is_dir():
-            return config_path
-        # The bundled presets lie beside conf/, and a user's inside their folder.
-        return ("../sweeps" if self.provider == "main" else "sweeps") + slash + name

@@ -1,7 +1,6 @@
 """A preset's params and the command line, expanded into one list of overrides a trial."""
 
 import itertools
-import logging
 import math
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -12,16 +11,16 @@ from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
 from warpsweep.errors import InputError
-from warpsweep.sweep.composer import GROUPS
 from warpsweep.sweep.overrides import key_of
-
-log = logging.getLogger(__name__)
+from warpsweep.sweep.precedence import GROUPS, Loader
 
 MAX_TRIALS = 10_000
 
 
 def expand_grid(loader: ConfigLoader, master: DictConfig, arguments: list[str]) -> list[list[str]]:
     params: Any = OmegaConf.to_container(master.hydra.sweeper)
+    for key in params.keys() - {"_target_", "params"}:
+        raise InputError(f"hydra.sweeper.{key} is not a setting. The grid is hydra.sweeper.params")
     lines = [*_preset_lines(params["params"] or {}), *arguments]
     # By bare key, so that `++seed=0` on the command line replaces the preset's `seed`.
     axes = {
@@ -40,14 +39,18 @@ def expand_grid(loader: ConfigLoader, master: DictConfig, arguments: list[str]) 
 
     grid = [list(trial) for trial in itertools.product(*axes.values())]
     given = {key_of(argument) for argument in arguments}
-    if {"sweep", "experiment"} <= given:
-        fixed = [g for g in GROUPS if g not in given and len(axes.get(g, [])) <= 1]
-        for experiment in axes["experiment"]:
-            trials = [trial for trial in grid if experiment in trial]
-            for choice in _choices_lost_to_preset(loader, master, experiment, trials[0], fixed):
-                log.warning(f"{experiment} chooses {choice}, in place of {axes['sweep'][0]}'s own")
-                for trial in trials:
-                    trial[:] = [*(o for o in trial if key_of(o) != key_of(choice)), choice]
+    if "experiment" not in given:
+        return grid
+    assert isinstance(loader, Loader)
+    fixed = [group for group in GROUPS if group not in given and len(axes.get(group, [])) <= 1]
+    name = master.hydra.job.config_name
+    wins: dict[str, list[str]] = {}
+    for trial in grid:
+        experiment = trial[list(axes).index("experiment")]
+        if experiment not in wins:
+            wins[experiment] = loader.experiment_choices(name, trial, fixed)
+        replaced = set(map(key_of, wins[experiment]))
+        trial[:] = [*(o for o in trial if key_of(o) not in replaced), *wins[experiment]]
     return grid
 
 
@@ -74,13 +77,3 @@ def _choices(override: Override) -> list[str]:
     if not 0 < len(values) <= MAX_TRIALS:
         raise InputError(f"{override.input_line} must give between 1 and {MAX_TRIALS:,} values")
     return [f"{override.get_key_element()}={value}" for value in values]
-
-
-def _choices_lost_to_preset(
-    loader: ConfigLoader, master: DictConfig, experiment: str, trial: list[str], groups: list[str]
-) -> list[str]:
-    """Left to Hydra, a preset's choice of a group would beat `experiment=` on the command line."""
-    selections = [o for o in trial if key_of(o) in (*GROUPS, "sweep", "experiment")]
-    alone = loader.load_sweep_config(master, [experiment]).hydra.runtime.choices
-    together = loader.load_sweep_config(master, selections).hydra.runtime.choices
-    return [f"{group}={alone[group]}" for group in groups if alone[group] != together[group]]

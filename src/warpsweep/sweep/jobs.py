@@ -21,6 +21,11 @@ from warpsweep.sweep.trial import Trial
 
 # Labels of a group's choice. Changing one would rename a recipe and leave it as it was.
 _LABELS = ("augment.name", "model.name", "preprocess.name")
+_SCHEDULE_OF = {
+    "optimizer.step_epochs": "step",
+    "optimizer.step_factor": "step",
+    "optimizer.time_decay": "inverse_time",
+}
 
 
 @dataclass(frozen=True)
@@ -46,7 +51,7 @@ def compose_jobs(
         composed.hydra.job.id = composed.hydra.job.num = number
         HydraConfig.instance().set_config(composed)
         jobs.append(make_job(composed, Path(master.hydra.sweep.dir, composed.hydra.sweep.subdir)))
-    _refuse_twins([job.trial for job in jobs])
+    _check_grid([job.trial for job in jobs], Path(master.hydra.sweep.dir))
     return jobs
 
 
@@ -68,6 +73,7 @@ def launch_jobs(jobs: Sequence[Job], callbacks: Callbacks) -> list[JobReturn]:
             trial.folder.write_hydra_files(job.task_config, job.hydra_config, trial.overrides)
             callbacks.on_job_start(config=job.composed, task_function=train_job)
 
+    _refuse_idle_schedule_keys([job.trial for job in jobs])
     hydra = jobs[0].composed.hydra
     with env_override(hydra.job.env_set):
         _run([job.trial for job in jobs], hydra, begin)
@@ -101,15 +107,24 @@ def _trial(composed: DictConfig, hydra: Any) -> Trial:
     return Trial(parse_config(values), folder, tuple(overrides))
 
 
-def _refuse_twins(trials: Sequence[Trial]) -> None:
+def _check_grid(trials: Sequence[Trial], root: Path) -> None:
     """Twins would pass for independent seeds, and a shared folder would lose a result."""
     configs: dict[str, Trial] = {}
     for trial in trials:
         twin = configs.setdefault(trial.config.model_dump_json(), trial)
         if twin is not trial:
             raise InputError(f"the grid holds one config twice: {' '.join(trial.overrides)}")
-    if len({trial.folder for trial in trials}) < len(trials):
-        raise InputError("hydra.sweep.subdir gives several trials the same folder")
+    folders = {trial.folder.path.resolve() for trial in trials}
+    if len(folders) < len(trials) or not all(root.resolve() in path.parents for path in folders):
+        raise InputError("hydra.sweep.subdir must give each trial its own folder in the sweep's")
+
+
+def _refuse_idle_schedule_keys(trials: Sequence[Trial]) -> None:
+    given = {key_of(override) for trial in trials for override in trial.overrides}
+    used = {trial.config.optimizer.schedule for trial in trials}
+    for key, schedule in _SCHEDULE_OF.items():
+        if key in given and schedule not in used:
+            raise InputError(f"{key} has no effect without optimizer.schedule={schedule}")
 
 
 def _run(trials: Sequence[Trial], hydra: Any, begin: Callable[[], None]) -> None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
@@ -26,12 +27,14 @@ def quote_paths(overrides: Sequence[str]) -> list[str]:
         key, equals, value = override.partition("=")
         if not equals or key_of(override) not in _PATH_KEYS:
             return override
+        # A folder named 2024 is not a number, and one named a,b is not a sweep.
+        if re.fullmatch(r"[\d._e+-]+", value) or ("," in value and Path(value).exists()):
+            return quoted(key, value)
         try:
             OverridesParser.create().parse_overrides([override])
         except OverrideParseException:
             return quoted(key, value)
-        # A folder named 2024 is not a number.
-        return quoted(key, value) if re.fullmatch(r"[\d._e+-]+", value) else override
+        return override
 
     return [repaired(override) for override in overrides]
 

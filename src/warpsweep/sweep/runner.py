@@ -58,7 +58,7 @@ def run_trials(
         begin()
         for trial in trials:
             trial.folder.write_config(trial.config)
-        save_preprocessors(trials)
+        save_preprocessors(trials, data)
         latest_dataset.cache_clear()
         unfinished = _unfinished_results(data, machine, threads)
         packs = [

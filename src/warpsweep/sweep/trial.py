@@ -11,4 +11,4 @@ class Trial:
     config: Config
     folder: TrialFolder
     overrides: tuple[str, ...]
-    original: TrialFolder | None = None  # For a rerun on the same data: the trial that it repeats.
+    original: TrialFolder | None = None  # The trial that a rerun repeats.

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import secrets
 import shlex
 from collections.abc import Sequence
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from warpsweep.config import Config, WandbConfig
+from warpsweep.config.schema import WANDB_PROJECT_NAME
 from warpsweep.errors import InputError
 
 if TYPE_CHECKING:
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+Mode = Literal["online", "offline", "disabled"]
 _SERVER_TIMEOUT_SECONDS = 20
 
 # Read when wandb is imported, which is late here because it is slow.
@@ -37,8 +40,17 @@ def check_tracking(config: WandbConfig) -> None:
     mode = requested_mode(config)
     if mode not in ("auto", "online", "offline", "disabled"):
         raise InputError(f"WANDB_MODE={mode} should be online, offline or disabled")
-    if mode == "online" and not _has_credentials(mode):
-        raise InputError("wandb.mode=online needs credentials: run `wandb login` first")
+    if mode != "disabled" and not re.fullmatch(WANDB_PROJECT_NAME, _project(config)):
+        raise InputError(f"WANDB_PROJECT={_project(config)} is too long or has one of /\\#?%:")
+    if mode == "online":
+        import wandb
+
+        try:
+            logged_in = _settle_mode(mode) == "online"
+        except wandb.Error as error:
+            raise InputError(f"wandb.mode=online cannot use your credentials: {error}") from None
+        if not logged_in:
+            raise InputError("wandb.mode=online needs credentials: run `wandb login` first")
 
 
 class RunStarter:
@@ -47,25 +59,19 @@ class RunStarter:
     def __init__(self, root: Path, group: str) -> None:
         self._folder = Path(os.environ.get("WANDB_DIR") or root)
         self._group = os.environ.get("WANDB_RUN_GROUP") or group
-        self._server_failed = False
+        self._online_failed = False
         self._any_offline = False
         self._project_url: str | None = None
 
     def start(self, config: Config, name: str) -> "Run":
-        mode = requested_mode(config.wandb)
-        if mode != "offline" and not self._server_failed and _has_credentials(mode):
-            try:
-                run = self._init(config, name, "online")
-            except Exception as error:
-                cause = str(error).partition("\n")[0]
-                log.warning(f"W&B cannot log online, so it logs offline: {cause}")
-                self._server_failed = True
-            else:
-                self._project_url = run.project_url
-                return run
-        run = self._init(config, name, "offline")
-        self._any_offline = True
-        return run
+        try:
+            mode = "offline" if self._online_failed else _settle_mode(requested_mode(config.wandb))
+            return self._init(config, name, mode)
+        except Exception as error:
+            cause = str(error).partition("\n")[0]
+            log.warning(f"W&B cannot log online, so it logs offline: {cause}")
+            self._online_failed = True
+            return self._init(config, name, "offline")
 
     def advice(self) -> Sequence[str]:
         lines = [f"W&B runs are in {self._project_url}, group {self._group}"] * bool(
@@ -80,7 +86,7 @@ class RunStarter:
             ]
         return lines
 
-    def _init(self, config: Config, name: str, mode: Literal["online", "offline"]) -> "Run":
+    def _init(self, config: Config, name: str, mode: Mode) -> "Run":
         import wandb
 
         settings = wandb.Settings(
@@ -103,7 +109,7 @@ class RunStarter:
             id=secrets.token_hex(6),
             name=name,
             group=self._group,
-            project=config.wandb.project or os.environ.get("WANDB_PROJECT") or "warpsweep",
+            project=_project(config.wandb),
             entity=config.wandb.entity,
             tags=config.wandb.tags or None,
             config=config.as_dict(),
@@ -112,13 +118,23 @@ class RunStarter:
             reinit="create_new",
             settings=settings,
         )
+        self._any_offline |= mode == "offline"
+        if mode == "online":
+            self._project_url = run.project_url
         return run
 
 
-def _has_credentials(mode: str) -> bool:
-    """False also after `wandb offline`, unless `mode` insists on being online."""
+def _project(config: WandbConfig) -> str:
+    return config.project or os.environ.get("WANDB_PROJECT") or "warpsweep"
+
+
+def _settle_mode(requested: str) -> Mode:
+    """Online only with credentials. `auto` also obeys `wandb offline` and `wandb disabled`."""
     import wandb
 
-    if mode == "online":
-        wandb.setup(wandb.Settings(mode="online"))
-    return wandb.login(prompt=False, verify=False)
+    if requested == "offline":
+        return "offline"
+    insisted = wandb.Settings(mode="online") if requested == "online" else None
+    if wandb.setup(insisted).settings.mode == "disabled":
+        return "disabled"
+    return "online" if wandb.login(prompt=False, verify=False) else "offline"

@@ -11,8 +11,8 @@ def make_schedule(config: OptimizerConfig, steps_per_epoch: int, epochs: int) ->
         case "constant":
             return lambda step: config.lr
         case "step":
-            period = config.step_epochs * steps_per_epoch
-            return lambda step: config.lr * config.step_factor ** (step // period)
+            every = config.step_epochs
+            return lambda step: config.lr * config.step_factor ** (step // steps_per_epoch // every)
         case "inverse_time":
             return lambda step: config.lr / (1 + config.time_decay * step)
         case "cosine":
