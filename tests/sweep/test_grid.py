@@ -107,6 +107,13 @@ def test_a_preset_keeps_what_the_experiment_leaves_open_and_says_what_it_changes
     assert caplog.messages == ["sweep=mine sets train.epochs=3, on top of experiment=small"]
 
 
+def test_a_key_is_swept_only_for_the_options_that_have_it():
+    trials = configs("augment=none,elastic", "augment.alpha=17,34")
+    assert [config.augment.alpha for config in trials] == [None, 17, 34]
+    with pytest.raises(InputError, match=r"augment\.alhpa is not a setting"):
+        configs("augment=none,elastic", "augment.alhpa=17")
+
+
 def test_the_quick_composition_equals_hydras_own():
     overrides = ["sweep=dropout", "augment=none,affine", "+augment.flip=true", "seed=3"]
     overrides += ["model.dropout=0.1,0.2", "model.channels=[2,3]", "wandb.project=p${seed}"]

@@ -26,15 +26,16 @@ _SAVED = "_saved_"
 def train(hydra: Hydra, config_name: str, overrides: Sequence[str], *, multirun: bool) -> Path:
     master = hydra.compose_config(config_name, list(overrides), RunMode.MULTIRUN)
     HydraConfig.instance().set_config(master)
+    keys = set(map(key_of, overrides))
     # A preset is a sweep even without -m; Hydra alone would train one trial and say nothing.
-    has_preset = any(key_of(o) == "sweep" for o in overrides) or master.hydra.sweeper.get("params")
+    has_preset = "sweep" in keys or master.hydra.sweeper.get("params")
     if not (multirun or has_preset or master.hydra.mode == RunMode.MULTIRUN):
         composed = _compose_single(hydra, config_name, overrides, "add -m to sweep over it")
         with new_folder(composed, "hydra.run.dir") as folder:
             _launch_single(make_job(composed, folder))
         return folder
 
-    if any(key_of(override) == "hydra.run.dir" for override in overrides):
+    if "hydra.run.dir" in keys and "hydra.sweep.dir" not in keys:
         raise InputError("hydra.run.dir is for a single trial. A sweep takes hydra.sweep.dir")
     with new_folder(master, "hydra.sweep.dir") as folder:
         settled = [quoted("hydra.sweep.dir", folder), "hydra.mode=MULTIRUN"]
@@ -45,9 +46,8 @@ def train(hydra: Hydra, config_name: str, overrides: Sequence[str], *, multirun:
 def rerun(hydra: Hydra, original: TrialFolder, overrides: Sequence[str], out: Path | None) -> Path:
     """Train from the start with `original`'s resolved config, whatever conf/ says by now."""
     if not (original.path / "config.yaml").is_file():
-        hint = (
-            f". For one of its trials, try {original.path / '0'}" * (original.path / "0").is_dir()
-        )
+        first = original.path / "0"
+        hint = f". For one of its trials, try {first}" if first.is_dir() else ""
         raise InputError(f"{original.path} is not a trial folder: it has no config.yaml{hint}")
     for key in set(RECIPES) & set(map(key_of, overrides)):
         raise InputError(f"{key}= would replace the trial's whole recipe. Use warpsweep train")
@@ -91,8 +91,9 @@ def _compose_single(hydra: Hydra, name: str, overrides: Sequence[str], advice: s
             raise InputError(
                 f"{override.input_line} gives several values: {advice}, or write a list as [a,b]"
             )
-        if override.key_or_group == "hydra.sweep.dir":
-            raise InputError("hydra.sweep.dir is for a sweep. A single trial takes hydra.run.dir")
+    keys = set(map(key_of, overrides))
+    if "hydra.sweep.dir" in keys and "hydra.run.dir" not in keys:
+        raise InputError("hydra.sweep.dir is for a sweep. A single trial takes hydra.run.dir")
     composed = hydra.compose_config(name, [*overrides, "hydra.mode=RUN"], RunMode.RUN)
     HydraConfig.instance().set_config(composed)
     return composed

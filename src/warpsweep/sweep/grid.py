@@ -16,12 +16,14 @@ from warpsweep.sweep.precedence import GROUPS, Loader
 
 MAX_TRIALS = 10_000
 
+Grid = list[list[str]]
 
-def expand_grid(loader: ConfigLoader, master: DictConfig, arguments: list[str]) -> list[list[str]]:
-    params: Any = OmegaConf.to_container(master.hydra.sweeper)
-    for key in params.keys() - {"_target_", "params"}:
+
+def expand_grid(loader: ConfigLoader, master: DictConfig, arguments: list[str]) -> Grid:
+    sweeper: Any = OmegaConf.to_container(master.hydra.sweeper)
+    for key in sweeper.keys() - {"_target_", "params"}:
         raise InputError(f"hydra.sweeper.{key} is not a setting. The grid is hydra.sweeper.params")
-    lines = [*_preset_lines(params["params"] or {}), *arguments]
+    lines = [*_preset_lines(sweeper["params"] or {}), *arguments]
     # By bare key, so that `++seed=0` on the command line replaces the preset's `seed`.
     axes = {
         key_of(line): _choices(override)
@@ -34,24 +36,56 @@ def expand_grid(loader: ConfigLoader, master: DictConfig, arguments: list[str]) 
     if (size := math.prod(map(len, axes.values()))) > MAX_TRIALS:
         raise InputError(f"the grid has {size:,} trials, and the limit is {MAX_TRIALS:,}")
 
-    if "sweep" in axes and size == 1 and not params["params"]:
+    if "sweep" in axes and size == 1 and not sweeper["params"]:
         raise InputError(f"{axes['sweep'][0]} sweeps nothing: it has no hydra.sweeper.params")
 
-    grid = [list(trial) for trial in itertools.product(*axes.values())]
-    given = {key_of(argument) for argument in arguments}
-    if "experiment" not in given:
-        return grid
     assert isinstance(loader, Loader)
-    fixed = [group for group in GROUPS if group not in given and len(axes.get(group, [])) <= 1]
     name = master.hydra.job.config_name
-    wins: dict[str, list[str]] = {}
-    for trial in grid:
-        experiment = trial[list(axes).index("experiment")]
-        if experiment not in wins:
-            wins[experiment] = loader.experiment_choices(name, trial, fixed)
-        replaced = set(map(key_of, wins[experiment]))
-        trial[:] = [*(o for o in trial if key_of(o) not in replaced), *wins[experiment]]
+    grid = [list(trial) for trial in itertools.product(*axes.values())]
+    swept = [group for group in GROUPS if len(axes.get(group, [])) > 1]
+    given = {key_of(argument) for argument in arguments}
+    if "experiment" in given:
+        fixed = [group for group in GROUPS if group not in given and group not in swept]
+        grid = _let_experiments_choose(loader, name, grid, fixed)
+    for group in swept:
+        grid = _skip_keys_an_option_lacks(loader, name, grid, group)
     return grid
+
+
+def _let_experiments_choose(loader: Loader, name: str, grid: Grid, groups: list[str]) -> Grid:
+    wins: dict[str, list[str]] = {}
+    settled = []
+    for trial in grid:
+        experiment = _override_of("experiment", trial)
+        if experiment not in wins:
+            wins[experiment] = loader.experiment_choices(name, trial, groups)
+        replaced = set(map(key_of, wins[experiment]))
+        settled.append([*(o for o in trial if key_of(o) not in replaced), *wins[experiment]])
+    return settled
+
+
+def _skip_keys_an_option_lacks(loader: Loader, name: str, grid: Grid, group: str) -> Grid:
+    """`augment=none,elastic augment.alpha=17,34` is three trials, since `none` has no alpha."""
+    given = {o.partition("=")[0] for trial in grid for o in trial if o.startswith(f"{group}.")}
+    if not given:
+        return grid
+    keys_of = [loader.keys_of(name, group, trial) for trial in grid]
+    # A key that no option has stays, and is refused as misspelt.
+    known = given.intersection(itertools.chain(*keys_of))
+    trimmed, seen = [], set()
+    for trial, keys in zip(grid, keys_of, strict=True):
+        lacking = known - keys
+        for key in sorted(lacking):
+            loader.notice(f"{_override_of(group, trial)} has no {key}, so that is left out")
+        kept = tuple(override for override in trial if key_of(override) not in lacking)
+        if not (lacking and kept in seen):
+            trimmed.append(list(kept))
+        seen.add(kept)
+    return trimmed
+
+
+def _override_of(key: str, trial: list[str]) -> str:
+    return next(override for override in trial if key_of(override) == key)
 
 
 def _preset_lines(params: Mapping[str, Any], prefix: str = "") -> Iterator[str]:

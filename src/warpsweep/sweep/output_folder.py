@@ -17,7 +17,7 @@ def new_folder(composed: DictConfig, key: str) -> Iterator[Path]:
     section, _, field = key.rpartition(".")
     generated = OmegaConf.is_interpolation(OmegaConf.select(composed, section), field)
     new_parents = [parent for parent in wanted.parents if not parent.exists()]
-    existed = wanted.exists()
+    made_here = generated or not wanted.exists()
     try:
         folder = _claim_numbered(wanted) if generated else _claim(wanted)
     except OSError as error:
@@ -26,7 +26,7 @@ def new_folder(composed: DictConfig, key: str) -> Iterator[Path]:
         yield folder
     finally:
         with suppress(OSError):  # It is not empty.
-            for path in [folder] * (folder != wanted or not existed) + new_parents:
+            for path in [folder, *new_parents] if made_here else []:
                 path.rmdir()
 
 

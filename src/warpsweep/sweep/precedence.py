@@ -63,8 +63,7 @@ class Loader(ConfigLoaderImpl):
         if not named.keys() >= set(RECIPES):
             return []
         experiment, preset = named["experiment"], named["sweep"]
-        selections = [named[key] for key in (*RECIPES, *GROUPS) if key in named]
-        together = self._compose_plain(config_name, selections).hydra.runtime.choices
+        together = self._compose_plain(config_name, _selections(overrides)).hydra.runtime.choices
         defaults = self.compute_defaults_list(config_name, [experiment], RunMode.RUN)
         own = defaults.overrides.override_choices
         wins = [f"{g}={own[g]}" for g in open_groups if g in own and own[g] != together[g]]
@@ -80,6 +79,14 @@ class Loader(ConfigLoaderImpl):
             if key not in named and with_preset.get(key, value) != value:
                 self.notice(f"{preset} sets {key}={with_preset[key]}, on top of {experiment}")
         return wins
+
+    def keys_of(self, config_name: str, group: str, overrides: Sequence[str]) -> set[str]:
+        """The dotted keys that `group` has under the choices in `overrides`."""
+        composed = self._compose_plain(config_name, _selections(overrides))
+        keys = {(group, key) for key in composed[group]} - {
+            *self._stray_keys(config_name, composed)
+        }
+        return {f"{group}.{key}" for _, key in keys}
 
     def notice(self, message: str) -> None:
         if message not in self._noticed:
@@ -113,6 +120,10 @@ class Loader(ConfigLoaderImpl):
             options = self.get_group_options(override.key_or_group)
             if options and isinstance(override.value(), int | float | None):
                 raise InputError(f"{override.input_line} does not exist. {suggest('', options)}")
+
+
+def _selections(overrides: Sequence[str]) -> list[str]:
+    return [override for override in overrides if key_of(override) in (*RECIPES, *GROUPS)]
 
 
 def _values(composed: DictConfig) -> dict[str, Any]:

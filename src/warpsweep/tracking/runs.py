@@ -74,9 +74,9 @@ class RunStarter:
             return self._init(config, name, "offline")
 
     def advice(self) -> Sequence[str]:
-        lines = [f"W&B runs are in {self._project_url}, group {self._group}"] * bool(
-            self._project_url
-        )
+        lines = []
+        if self._project_url:
+            lines.append(f"W&B runs are in {self._project_url}, group {self._group}")
         if self._any_offline:
             runs = shlex.quote(str(self._folder / "wandb"))
             lines += [
