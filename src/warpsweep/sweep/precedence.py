@@ -83,10 +83,8 @@ class Loader(ConfigLoaderImpl):
     def keys_of(self, config_name: str, group: str, overrides: Sequence[str]) -> set[str]:
         """The dotted keys that `group` has under the choices in `overrides`."""
         composed = self._compose_plain(config_name, _selections(overrides))
-        keys = {(group, key) for key in composed[group]} - {
-            *self._stray_keys(config_name, composed)
-        }
-        return {f"{group}.{key}" for _, key in keys}
+        stray = set(self._stray_keys(config_name, composed))
+        return {f"{group}.{key}" for key in composed[group] if (group, key) not in stray}
 
     def notice(self, message: str) -> None:
         if message not in self._noticed:
