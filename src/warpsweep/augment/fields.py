@@ -18,7 +18,7 @@ def elastic_field(
 
     The kernel sums to one, the noise is zero outside the image, and nothing is renormalised.
     """
-    if not isinstance(sigma, jax.core.Tracer) and not np.greater(sigma, 0):
+    if not isinstance(sigma, jax.core.Tracer) and not np.asarray(sigma) > 0:
         raise ValueError(f"sigma must be greater than 0, not {sigma}")
     height, width = shape
     return _elastic_field(key, height, width, alpha, sigma)  # type: ignore[no-any-return]

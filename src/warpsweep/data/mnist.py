@@ -94,5 +94,5 @@ def _read_idx(folder: Path, stem: str, name: str) -> NDArray[np.uint8]:
         cause = f"it belongs to data={owners[0]}" if owners else "its checksum differs"
         raise InputError(f"{path} is not the published file of data={name}: {cause}")
     dimensions = content[3]
-    shape = np.frombuffer(content, ">u4", count=dimensions, offset=4)
+    shape = np.frombuffer(content, ">u4", count=dimensions, offset=4).tolist()
     return np.frombuffer(content, np.uint8, offset=4 + 4 * dimensions).reshape(shape)
