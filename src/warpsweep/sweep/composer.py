@@ -54,7 +54,7 @@ def open_hydra(config_dirs: Sequence[Path] = ()) -> Iterator[Hydra]:
 def compose_grid(
     loader: ConfigLoader, master: DictConfig, grid: Sequence[Sequence[str]]
 ) -> Iterator[DictConfig]:
-    """What `loader.load_sweep_config` gives for each trial, ten times sooner.
+    """What `loader.load_sweep_config` gives for each trial, but sooner.
 
     Merging config files is the slow part, so it is done once for each choice of groups.
     """
@@ -65,7 +65,7 @@ def compose_grid(
 
     @cache
     def merged(choices: tuple[str, ...]) -> bytes:
-        # Unpickling is several times quicker than OmegaConf's deep copy.
+        # Unpickling is quicker than OmegaConf's deep copy.
         return pickle.dumps(loader.load_sweep_config(master, list(choices)))
 
     for trial in grid:
