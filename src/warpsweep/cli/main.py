@@ -5,13 +5,19 @@ import logging
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from importlib.metadata import version
 
 from warpsweep.errors import InputError
 
 _COMMANDS = {
     "train": "train one trial, or a sweep with -m or sweep=NAME",
+    "resume": "go on with a sweep or trial that was interrupted or failed",
     "rerun": "train an earlier trial again, with or without overrides",
+    "report": "rank a sweep's configs, say which differences are real, and write report.html",
+    "dashboard": "save a W&B workspace for a sweep",
+    "preview": "draw what a distortion does to your images",
+    "predict": "label images with a trial, or with several as an ensemble",
 }
 _REFUSED, _INTERRUPTED = 2, 130
 
@@ -21,7 +27,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = argparse.ArgumentParser(
         prog="warpsweep",
         description="Find which settings train a small CNN best.\n\ncommands:\n"
-        + "\n".join(f"  {name}  {summary}" for name, summary in _COMMANDS.items()),
+        + "\n".join(f"  {name:10} {summary}" for name, summary in _COMMANDS.items()),
         epilog="Start with: warpsweep train -m sweep=quickstart\nMore: warpsweep COMMAND --help",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
@@ -32,9 +38,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     _send_notices_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        from warpsweep.cli import commands  # After the parser, so that --help is quick.
-
-        return {"train": commands.train, "rerun": commands.rerun}[command](argv[1:])
+        # Each command has a module of its name, imported only now so that --help is quick.
+        status: int = import_module(f"warpsweep.cli.{command}").run(argv[1:])
+        return status
     except (InputError, OSError) as error:
         print(f"warpsweep: error: {error}", file=sys.stderr)
         return _REFUSED

@@ -17,15 +17,15 @@ from warpsweep.store import Result, TrialFolder, find_trials
 _MOST_ROWS = 60
 
 
-def print_results(root: Path) -> Counter[str]:
-    """Print the outcome of the trials in `root`, and return how many have each status."""
+def conclude(root: Path) -> int:
+    """Print the outcome of the trials in `root`, and return the exit status."""
     configs = rank_configs(find_trials(root))
     results = {folder: result for config in configs for folder, result in config.results.items()}
     if TrialFolder(root) in results:
         _print_trial(root, results[TrialFolder(root)])
     else:
         _print_sweep(root, configs)
-    return Counter(result.status for result in results.values())
+    return int(any(result.status == "failed" for result in results.values()))
 
 
 def print_comparison(original: TrialFolder, rerun: TrialFolder) -> None:

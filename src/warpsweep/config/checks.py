@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 from pydantic import ValidationError
 
-from warpsweep.config.schema import Config, Resources
+from warpsweep.config.resources import Resources
+from warpsweep.config.schema import Config
 from warpsweep.config.section import Section
 from warpsweep.errors import InputError
 

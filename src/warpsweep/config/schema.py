@@ -1,46 +1,18 @@
 """Every setting of a trial, with its type and range. The values themselves are in conf/."""
 
-from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    ConfigDict,
     Field,
     Strict,
-    ValidationInfo,
-    field_validator,
     model_validator,
 )
 
+from warpsweep.config.data import DataConfig, PreprocessConfig
+from warpsweep.config.model import ModelConfig
 from warpsweep.config.section import TRACED, Section
-
-Count = Annotated[int, Strict(), Field(ge=1, le=10**7)]
-Seed = Annotated[int, Strict(), Field(ge=0, lt=2**32)]
-Positive = Annotated[float, Strict(), Field(gt=0)]
-NonNegative = Annotated[float, Strict(), Field(ge=0)]
-BelowOne = Annotated[float, Strict(), Field(ge=0, lt=1)]
-Share = Annotated[float, Strict(), Field(gt=0, lt=1)]
-# Absolute, so that a trial can be rerun from any working directory.
-Location = Annotated[Path, AfterValidator(lambda path: path.expanduser().resolve())]
-Activation = Literal["tanh", "relu", "sigmoid", "softplus", "gelu", "silu", "elu", "leaky_relu"]
-WANDB_PROJECT_NAME = r"^[^/\\#?%:]{1,128}$"
-
-
-class DataConfig(Section):
-    source: Literal["mnist5k", "mnist", "fashion_mnist", "cifar10", "folder"]
-    path: Location | None = None
-    size: Count | tuple[Count, Count] | None = None
-    val_fraction: Share = 0.2
-    test_fraction: Share = 0.2
-    split_seed: Seed = 0
-
-
-class PreprocessConfig(Section):
-    name: str
-    contrast: bool
-    standardize: bool
-    zca_epsilon: Positive | None = None
+from warpsweep.config.tracking import WandbConfig
+from warpsweep.config.types import BelowOne, Count, NonNegative, Positive, Seed
 
 
 class AugmentConfig(Section):
@@ -63,34 +35,6 @@ class AugmentConfig(Section):
         return self
 
 
-class ModelConfig(Section):
-    """All fields but `name` and `_target_` go to the module, those not listed here too."""
-
-    model_config = ConfigDict(extra="allow")
-
-    name: str
-    target: str = Field(alias="_target_")
-    activation: Activation
-    dropout: Annotated[BelowOne, TRACED]
-    channels: tuple[Count, ...] | None = None
-    hidden: Count | None = None
-    hidden_activation: Activation | None = None
-
-    @field_validator("channels", "hidden", "hidden_activation")
-    @classmethod
-    def _absent_or_given(cls, value: Any, info: ValidationInfo) -> Any:
-        if value is None:
-            raise ValueError(f"model.{info.field_name} needs a value")
-        return value
-
-    def module_fields(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in self
-            if name in self.model_fields_set - {"name", "target"}
-        }
-
-
 class OptimizerConfig(Section):
     kind: Literal["sgd", "adamw"]
     lr: Annotated[Positive, TRACED]
@@ -107,15 +51,6 @@ class TrainConfig(Section):
     epochs: Count
     batch_size: Count
     loss: Literal["cross_entropy", "squared_error"]
-
-
-class WandbConfig(Section):
-    model_config = ConfigDict(coerce_numbers_to_str=True)
-
-    mode: Literal["auto", "online", "offline", "disabled"]
-    project: Annotated[str, Field(pattern=WANDB_PROJECT_NAME)] | None
-    entity: str | None
-    tags: tuple[Annotated[str, Field(min_length=1, max_length=64)], ...]
 
 
 class Config(Section):
@@ -142,12 +77,3 @@ class Config(Section):
         return self.model_dump_json(
             exclude={"model": True, "optimizer": True, "wandb": True, "train": {"loss"}}
         )
-
-
-class Resources(Section):
-    """hydra.launcher: where trials run, which is no part of their config. None is automatic."""
-
-    workers: Count | None = None
-    threads: Count | None = None
-    pack_size: Count | None = None
-    vectorize: bool | None = None

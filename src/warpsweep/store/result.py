@@ -1,4 +1,4 @@
-"""The content of result.json."""
+"""The content of result.json and wandb.json."""
 
 from typing import Literal
 
@@ -18,3 +18,10 @@ class Result(BaseModel):
     versions: dict[str, str]
     device: str
     threads: int
+
+
+class RunIdentity(BaseModel):
+    """Kept, so that a resumed or moved trial stays the same W&B run."""
+
+    id: str
+    group: str

@@ -19,7 +19,7 @@ from pydantic import ValidationError
 from warpsweep.config import Config, parse_config
 from warpsweep.data import Preprocessor
 from warpsweep.errors import InputError
-from warpsweep.store.result import Result
+from warpsweep.store.result import Result, RunIdentity
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,10 @@ class TrialFolder:
     @property
     def preprocessor_file(self) -> Path:
         return self.checkpoint / "preprocess.npz"
+
+    def checkpoint_steps(self) -> list[int]:
+        """Of the whole checkpoints, in order. Orbax names one by its step only once it is whole."""
+        return sorted(int(p.name) for p in self.checkpoint.glob("*") if p.name.isdecimal())
 
     def write_hydra_files(
         self, config: DictConfig, hydra: DictConfig, overrides: Sequence[str]
@@ -93,6 +97,20 @@ class TrialFolder:
         with _atomic(self.path / "evaluation.npz") as file:
             np.savez_compressed(file, **arrays)
 
+    def read_evaluation(self) -> dict[str, Any] | None:
+        """None unless the trial finished."""
+        path = self.path / "evaluation.npz"
+        return _read_arrays(path) if path.exists() else None
+
+    def write_run_identity(self, identity: RunIdentity) -> None:
+        with _atomic(self.path / "wandb.json") as file:
+            file.write(identity.model_dump_json().encode() + b"\n")
+
+    def read_run_identity(self) -> RunIdentity | None:
+        """None until the trial has had a W&B run."""
+        path = self.path / "wandb.json"
+        return RunIdentity.model_validate_json(path.read_bytes()) if path.exists() else None
+
     def write_preprocessor(self, preprocessor: Preprocessor) -> None:
         steps = {name: array for name, array in preprocessor._asdict().items() if array is not None}
         with _atomic(self.preprocessor_file) as file:
@@ -107,11 +125,7 @@ class TrialFolder:
             shutil.copyfile(other.preprocessor_file, self.preprocessor_file)
 
     def read_preprocessor(self) -> Preprocessor:
-        try:
-            with np.load(self.preprocessor_file) as steps:
-                return Preprocessor(**steps)
-        except (ValueError, EOFError, BadZipFile) as error:
-            raise InputError(f"{self.preprocessor_file} is damaged") from error
+        return Preprocessor(**_read_arrays(self.preprocessor_file))
 
 
 def find_trials(root: Path) -> list[TrialFolder]:
@@ -122,6 +136,14 @@ def find_trials(root: Path) -> list[TrialFolder]:
             found.append(TrialFolder(Path(folder)))
             subfolders.clear()
     return sorted(found, key=lambda trial: (len(str(trial.path)), trial.path))
+
+
+def _read_arrays(path: Path) -> dict[str, Any]:
+    try:
+        with np.load(path) as arrays:
+            return dict(arrays)
+    except (ValueError, EOFError, BadZipFile) as error:
+        raise InputError(f"{path} is damaged") from error
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+import os
+import secrets
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
@@ -10,9 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-from warpsweep.analysis.ranking import varying
 from warpsweep.config import Config
-from warpsweep.store import TrialFolder
+from warpsweep.store import RunIdentity, TrialFolder
 from warpsweep.tracking.runs import RunStarter, requested_mode
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ class Mirror:
     def __init__(self, root: Path, overrides: Mapping[TrialFolder, Sequence[str]]) -> None:
         self._root = root
         self._names = dict(zip(overrides, _run_names(list(overrides.values())), strict=True))
-        self._starter = RunStarter(root, _group_name(root))
+        self._starter = RunStarter(root)
         self._to_start: deque[tuple[TrialFolder, Config]] = deque()
         self._live: list[_LiveRun] = []
         self._closing = threading.Event()
@@ -76,7 +77,10 @@ class Mirror:
         self._live = [live for live in self._live if not _send(live)]
         while self._to_start:
             folder, config = self._to_start.popleft()
-            live = _LiveRun(self._starter.start(config, self._names[folder]), folder)
+            # A WANDB_RUN_ID from the shell would fold every trial into one run.
+            identity = RunIdentity(id=secrets.token_hex(6), group=_group_name(self._root))
+            folder.write_run_identity(identity)
+            live = _LiveRun(self._starter.start(config, self._names[folder], identity), folder)
             live.run.summary["trial"] = folder.path.relative_to(self._root.parent).as_posix()
             if not _send(live):
                 self._live.append(live)
@@ -94,14 +98,20 @@ def _send(live: _LiveRun) -> bool:
     return result is not None
 
 
+def _varying(overrides: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
+    common = set.intersection(*map(set, overrides))
+    return [tuple(override for override in own if override not in common) for own in overrides]
+
+
 def _run_names(overrides: Sequence[Sequence[str]]) -> list[str]:
     """What varies in a sweep; for a trial alone, what it changes."""
     if len(overrides) > 1:
-        return [" ".join(own) for own in varying(overrides)]
+        return [" ".join(own) for own in _varying(overrides)]
     unimportant = ("wandb.", "data.path")
     return [" ".join(o for o in overrides[0] if not o.startswith(unimportant)) or "defaults"]
 
 
 def _group_name(root: Path) -> str:
     """The folder's name, with a hash of its path that keeps apart folders of one name."""
-    return f"{root.name}-{hashlib.sha256(bytes(root)).hexdigest()[:6]}"
+    own = f"{root.name}-{hashlib.sha256(bytes(root)).hexdigest()[:6]}"
+    return os.environ.get("WANDB_RUN_GROUP") or own

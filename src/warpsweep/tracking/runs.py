@@ -3,15 +3,15 @@
 import logging
 import os
 import re
-import secrets
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from warpsweep.config import Config, WandbConfig
-from warpsweep.config.schema import WANDB_PROJECT_NAME
+from warpsweep.config.tracking import WANDB_PROJECT_NAME
 from warpsweep.errors import InputError
+from warpsweep.store import RunIdentity
 
 if TYPE_CHECKING:
     from wandb import Run
@@ -56,27 +56,26 @@ def check_tracking(config: WandbConfig) -> None:
 class RunStarter:
     """Starts the runs of one sweep, and remembers where they went."""
 
-    def __init__(self, root: Path, group: str) -> None:
+    def __init__(self, root: Path) -> None:
         self._folder = Path(os.environ.get("WANDB_DIR") or root)
-        self._group = os.environ.get("WANDB_RUN_GROUP") or group
         self._online_failed = False
         self._any_offline = False
-        self._project_url: str | None = None
+        self._address: str | None = None
 
-    def start(self, config: Config, name: str) -> "Run":
+    def start(self, config: Config, name: str, identity: RunIdentity) -> "Run":
         try:
             mode = "offline" if self._online_failed else _settle_mode(requested_mode(config.wandb))
-            return self._init(config, name, mode)
+            return self._init(config, name, identity, mode)
         except Exception as error:
             cause = str(error).partition("\n")[0]
             log.warning(f"W&B cannot log online, so it logs offline: {cause}")
             self._online_failed = True
-            return self._init(config, name, "offline")
+            return self._init(config, name, identity, "offline")
 
     def advice(self) -> Sequence[str]:
         lines = []
-        if self._project_url:
-            lines.append(f"W&B runs are in {self._project_url}, group {self._group}")
+        if self._address:
+            lines.append(f"W&B runs are in {self._address}")
         if self._any_offline:
             runs = shlex.quote(str(self._folder / "wandb"))
             lines += [
@@ -86,7 +85,7 @@ class RunStarter:
             ]
         return lines
 
-    def _init(self, config: Config, name: str, mode: Mode) -> "Run":
+    def _init(self, config: Config, name: str, identity: RunIdentity, mode: Mode) -> "Run":
         import wandb
 
         settings = wandb.Settings(
@@ -105,10 +104,9 @@ class RunStarter:
             x_save_requirements=False,
         )
         run: Run = wandb.init(
-            # A WANDB_RUN_ID from the shell would fold every trial into one run.
-            id=secrets.token_hex(6),
+            id=identity.id,
             name=name,
-            group=self._group,
+            group=identity.group,
             project=_project(config.wandb),
             entity=config.wandb.entity,
             tags=config.wandb.tags or None,
@@ -120,7 +118,7 @@ class RunStarter:
         )
         self._any_offline |= mode == "offline"
         if mode == "online":
-            self._project_url = run.project_url
+            self._address = f"{run.project_url}, group {identity.group}"
         return run
 
 

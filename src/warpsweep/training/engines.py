@@ -34,6 +34,9 @@ class Engine(Protocol):
     def advance(self, first_step: int, count: int) -> None:
         """Train on `count` steps of the epoch last shuffled, at most a chunk."""
 
+    def losses(self) -> Any:
+        """Each trial's summed loss in this epoch so far."""
+
     def score(self, images: jax.Array, labels: Any) -> Any:
         """`Scores` with a row for each trial."""
 
@@ -67,6 +70,9 @@ class LoopEngine:
             for learner, state, stream in self._members
         ]
 
+    def losses(self) -> Any:
+        return [member.state.totals.loss for member in self._members]
+
     def score(self, images: jax.Array, labels: Any) -> Any:
         rows = [_score(learner, state, images, labels) for learner, state, _ in self._members]
         return Scores(*zip(*rows, strict=True))
@@ -91,6 +97,9 @@ class VmapEngine:
         feeder, *data = self._feed
         batches = _make_all_batches(feeder, self._streams, self._orders, *data, first_step)
         self._states = _advance_all(self._learner, self._states, batches, self._stream_of, count)
+
+    def losses(self) -> Any:
+        return self._states.totals.loss
 
     def score(self, images: jax.Array, labels: Any) -> Any:
         return _score_all(self._learner, self._states, images, labels)
