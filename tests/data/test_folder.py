@@ -3,8 +3,7 @@ import pytest
 from PIL import Image
 
 from warpsweep.config import DataConfig
-from warpsweep.data import load_dataset
-from warpsweep.data.images import load_images
+from warpsweep.data import decode_images, find_images, load_dataset
 from warpsweep.errors import InputError
 
 
@@ -81,8 +80,6 @@ def test_the_cache_notices_a_changed_image(tmp_path, write_images):
 def test_faults_are_named(tmp_path, write_images):
     write_images(tmp_path, {"a": 9, "b": 9})
     Image.new("RGB", (20, 10), "red").save(tmp_path / "b" / "wide.PNG")
-    with pytest.raises(InputError, match=r"wide.PNG is 10x20.*data\.size"):
-        load(tmp_path)
     assert load(tmp_path, size=(12, 14)).image_shape == (12, 14, 3)
     with pytest.raises(InputError, match="exceed the limit"):
         load(tmp_path, size=5000)
@@ -106,5 +103,5 @@ def test_a_picture_decodes_alike_however_it_was_saved(tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6  # To be shown a quarter turn clockwise.
     picture.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
-    images = load_images(sorted(map(str, tmp_path.iterdir())), None, tmp_path)
+    images = decode_images(find_images([tmp_path]), (6, 9, 1))
     np.testing.assert_array_equal(images, [grey[..., None]] * 7)

@@ -9,6 +9,7 @@ from warpsweep.config.types import Count, Location, Positive, Seed, Share
 class DataConfig(Section):
     source: Literal["mnist5k", "mnist", "fashion_mnist", "cifar10", "folder"]
     path: Location | None = None
+    name: str | None = None
     size: Count | tuple[Count, Count] | None = None
     val_fraction: Share = 0.2
     test_fraction: Share = 0.2

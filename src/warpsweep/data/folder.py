@@ -3,130 +3,123 @@
 import logging
 import os
 import re
-from collections.abc import Iterator
+import unicodedata
 from pathlib import Path
 
 import numpy as np
 
 from warpsweep.config import DataConfig
-from warpsweep.data.dataset import Source, Split
-from warpsweep.data.images import IMAGE_SUFFIXES, load_images
+from warpsweep.data.copies import notice_copies
+from warpsweep.data.dataset import SPLIT_NAMES, Source, divide
+from warpsweep.data.files import Listing, some_of
+from warpsweep.data.stored import load_images
 from warpsweep.errors import InputError
 
 log = logging.getLogger(__name__)
 
-_SPLIT_NAMES = {
-    **dict.fromkeys(["train", "training"], "train"),
-    **dict.fromkeys(["val", "valid", "validation"], "val"),
-    **dict.fromkeys(["test", "testing"], "test"),
-}
-_SYSTEM_FILES = {"__MACOSX", "Thumbs.db", "desktop.ini"}
+_FilesByClass = dict[str, list[str]]
 
 
 def read_folder(config: DataConfig) -> Source:
     root = config.path
     if root is None or not root.is_dir():
-        raise InputError("data=folder needs data.path, a folder that holds one folder a class")
-    skipped: list[str] = []
-    listing = {
-        split: {name: _images_in(path, skipped) for name, path in _folders(folder, skipped).items()}
-        for split, folder in _split_folders(root, skipped).items()
+        hint = ". For this file, use data=npz" if root and root.suffix == ".npz" else ""
+        raise InputError(f"data=folder needs data.path, a folder with one folder a class{hint}")
+    listing = Listing()
+    try:
+        found = {
+            split: _files_by_class(folder, listing)
+            for split, folder in _split_folders(str(root), listing).items()
+        }
+    finally:
+        listing.give_notice()  # It may explain why a class is empty.
+    classes = _classes(root, found)
+    numbers = {name: number for number, name in enumerate(classes)}
+    labels = {
+        split: np.repeat([numbers[name] for name in by_class], list(map(len, by_class.values())))
+        for split, by_class in found.items()
     }
-    classes = _classes(root, listing)
-    if skipped:
-        log.warning(
-            f"skipped {len(skipped)} item(s) that are not images in a class folder, "
-            f"such as {', '.join(skipped[:3])}"
-        )
-    examples = [
-        (split, classes.index(name), files)
-        for split, by_class in listing.items()
-        for name, files in by_class.items()
-    ]
-    size = (config.size, config.size) if isinstance(config.size, int) else config.size
-    images = load_images([file for _, _, files in examples for file in files], size, root)
-
-    splits, start = {}, 0
-    for split in listing:
-        labels = [label for owner, label, files in examples if owner == split for _ in files]
-        splits[split] = Split(images[start : start + len(labels)], np.array(labels, np.int32))
-        start += len(labels)
-    _notice_copies(splits)
+    files = [file for by_class in found.values() for each in by_class.values() for file in each]
+    splits = divide(load_images(lambda: files, len(files), files, config), labels)
+    notice_copies(splits, classes, files.__getitem__)
     return Source(classes, **splits)
 
 
-def _notice_copies(splits: dict[str, Split]) -> None:
-    """The user's own splits are kept as they are, but copies across them flatter the scores."""
-    held_out = {name: split for name, split in splits.items() if name != "train"}
-    trained_on = {hash(image.tobytes()) for image in splits["train"].images} if held_out else set()
-    for name, split in held_out.items():
-        if copies := sum(hash(image.tobytes()) in trained_on for image in split.images):
-            log.warning(f"{copies:,} of the {split.size:,} {name} images are also in train")
-
-
-def _split_folders(root: Path, skipped: list[str]) -> dict[str, Path]:
-    folders = _folders(root, [])
+def _split_folders(root: str, listing: Listing) -> dict[str, str]:
+    folders = {Path(folder).name: folder for folder in _subfolders(root)}
     # A folder named "train" that holds images, not folders, is a class: the vehicle.
     named = {
-        name: _SPLIT_NAMES[name.lower()]
-        for name, path in folders.items()
-        if name.lower() in _SPLIT_NAMES and _folders(path, [])
+        name: SPLIT_NAMES[name.lower()]
+        for name, folder in folders.items()
+        if name.lower() in SPLIT_NAMES and _subfolders(folder)
     }
     if not named:
-        words = re.findall("[a-z]+", " ".join(folders).lower())
-        hints = {_SPLIT_NAMES[word] for word in words if word in _SPLIT_NAMES}
-        if len(hints) > 1 and all(_folders(path, []) for path in folders.values()):
-            raise InputError(
-                f"the folders in {root} look like splits, not classes: {', '.join(folders)}. "
-                "Name them train, val and test"
-            )
+        _refuse_splits_as_classes(root, folders)
         return {"train": root}
     if "train" not in named.values() or len(set(named.values())) < len(named):
         raise InputError(
             f"data.path={root} needs one train folder and at most one each of val and test, "
             f"but has {', '.join(named)}"
         )
-    for name in folders.keys() - named.keys():
+    for name in sorted(folders.keys() - named.keys()):
         log.warning(f"skipped {folders[name]}: it is not a split with one folder a class")
-    skipped.extend(entry.path for entry in _entries(root) if entry.name not in folders)
+    _class_folders(root, listing)  # Notes the files that lie beside the splits.
     return {split: folders[name] for name, split in named.items()}
 
 
-def _classes(root: Path, listing: dict[str, dict[str, list[str]]]) -> tuple[str, ...]:
-    classes = tuple(listing["train"])
-    if len(classes) < 2:
+def _refuse_splits_as_classes(root: str, folders: dict[str, str]) -> None:
+    if len(folders) > 1 and all(name.lower() in SPLIT_NAMES for name in folders):
         raise InputError(
-            f"data.path={root} needs a folder for each of at least two classes, "
-            f"but has {', '.join(classes) or 'none'}"
+            f"{' and '.join(folders)} in {root} look like splits, but hold no class folders. "
+            "Arrange the images as train/CLASS/IMAGE"
         )
-    for split, by_class in listing.items():
+    words = re.findall("[a-z]+", " ".join(folders).lower())
+    hints = {SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES}
+    if len(hints) > 1 and all(map(_subfolders, folders.values())):
+        raise InputError(
+            f"the folders in {root} look like splits, not classes: {', '.join(folders)}. "
+            "Name them train, val and test"
+        )
+
+
+def _subfolders(folder: str) -> list[str]:
+    return Listing().contents(folder)[0]
+
+
+def _class_folders(parent: str, listing: Listing) -> list[str]:
+    folders, images = listing.contents(parent)
+    for image in images:
+        listing.skip(image, "that are in no class folder")
+    return folders
+
+
+def _files_by_class(parent: str, listing: Listing) -> _FilesByClass:
+    by_class: _FilesByClass = {}
+    for folder in _class_folders(parent, listing):
+        if not (files := list(listing.images_in(folder))):
+            raise InputError(f"the class folder {folder} holds no images")
+        by_class.setdefault(_class_name(folder), []).extend(files)
+    return by_class
+
+
+def _class_name(folder: str) -> str:
+    """The same on macOS and elsewhere, and fit to print even if it is not UTF-8."""
+    name = os.fsencode(Path(folder).name).decode(errors="backslashreplace")
+    return unicodedata.normalize("NFC", name)
+
+
+def _classes(root: Path, found: dict[str, _FilesByClass]) -> tuple[str, ...]:
+    classes = tuple(found["train"])
+    if len(classes) < 2:
+        inner = root / classes[0] if classes else root
+        is_wrapper = classes and inner.is_dir() and _subfolders(str(inner))
+        raise InputError(
+            f"data.path={root} needs a folder for each of at least two classes, but has "
+            f"{', '.join(classes) or 'none'}" + (f". Did you mean {inner}?" if is_wrapper else "")
+        )
+    for split, by_class in found.items():
         for name in sorted(by_class.keys() - classes):
             raise InputError(f"class '{name}' is in the {split} folder of {root} but not in train")
+        if absent := [name for name in classes if name not in by_class]:
+            log.warning(f"the {split} folder has no images of class {some_of(absent)}")
     return classes
-
-
-def _entries(folder: Path | str) -> list[os.DirEntry[str]]:
-    with os.scandir(folder) as entries:
-        visible = [e for e in entries if not e.name.startswith(".") and e.name not in _SYSTEM_FILES]
-    return sorted(visible, key=lambda entry: entry.name)
-
-
-def _folders(parent: Path, skipped: list[str]) -> dict[str, Path]:
-    entries = _entries(parent)
-    skipped.extend(entry.path for entry in entries if not entry.is_dir())
-    return {entry.name: Path(entry) for entry in entries if entry.is_dir()}
-
-
-def _images_in(class_folder: Path, skipped: list[str]) -> list[str]:
-    def walk(folder: Path | str) -> Iterator[str]:
-        for entry in _entries(folder):
-            if entry.is_dir():
-                yield from walk(entry.path)
-            elif entry.name.lower().endswith(IMAGE_SUFFIXES):
-                yield entry.path
-            else:
-                skipped.append(entry.path)
-
-    if not (files := list(walk(class_folder))):
-        raise InputError(f"the class folder {class_folder} holds no images")
-    return files

@@ -55,7 +55,7 @@ def check_preprocess(config: PreprocessConfig, image_shape: tuple[int, ...]) -> 
 
 def fit_preprocessor(config: PreprocessConfig, images: NDArray[np.uint8]) -> Preprocessor:
     """Fit each step on the output of those before it."""
-    fitted = Preprocessor(_border_colour(images))
+    fitted = Preprocessor(border_colour(images))
     if config.contrast:
         fitted = fitted._replace(contrast_floor=np.array(_CONTRAST_FLOOR, np.float32))
     if config.standardize:
@@ -85,7 +85,7 @@ def fit_preprocessor(config: PreprocessConfig, images: NDArray[np.uint8]) -> Pre
     return fitted
 
 
-def _border_colour(images: NDArray[np.uint8]) -> Floats:
+def border_colour(images: NDArray[np.uint8]) -> Floats:
     """The median border pixel: black for MNIST, as in the paper, and white for ink on paper."""
     sample = images[:: math.ceil(len(images) / 2000)]
     edges = [sample[:, 0], sample[:, -1], sample[:, :, 0], sample[:, :, -1]]

@@ -1,0 +1,112 @@
+"""Find image files in folders as people keep them, and say what was passed over."""
+
+import logging
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from operator import attrgetter
+from pathlib import Path
+
+from warpsweep.data.pixels import IMAGE_SUFFIXES
+from warpsweep.errors import InputError
+
+log = logging.getLogger(__name__)
+
+# What operating systems, file servers and tools leave behind. Nobody misses these.
+_LITTER = {
+    *(".ds_store", "__macosx", ".appledouble", ".fseventsd", ".spotlight-v100", "icon\r"),
+    *(".temporaryitems", "thumbs.db", "ehthumbs.db", "desktop.ini", "$recycle.bin"),
+    *("system volume information", "lost+found", ".thumbnails", "@eadir", "#recycle"),
+    *(".ipynb_checkpoints", ".virtual_documents", "__pycache__", ".git", ".cache"),
+}
+_LITTER_PREFIXES = ("._", ".trash")
+
+
+def find_images(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
+    """The image files among `paths` and in their folders, at any depth, in a fixed order."""
+    listing, found = Listing(), list[str]()
+    names = [str(Path(path).expanduser()) for path in paths]
+    for name in names:
+        if Path(name).is_dir():
+            found += listing.images_in(name)
+        elif not Path(name).exists():
+            raise InputError(f"{name} does not exist")
+        elif _has_image_suffix(name):
+            found.append(name)
+        else:
+            listing.skip(name)
+    listing.give_notice()
+    if not found:
+        raise InputError(f"there are no images in {some_of(names)}")
+    return found
+
+
+class Listing:
+    """Walks folders, and remembers what it skipped and why."""
+
+    def __init__(self) -> None:
+        self._skipped: defaultdict[str, list[str]] = defaultdict(list)
+
+    def skip(self, path: str, reason: str = "that are not images of a known format") -> None:
+        self._skipped[reason].append(path)
+
+    def give_notice(self) -> None:
+        for reason, paths in self._skipped.items():
+            log.warning(f"skipped {len(paths):,} item(s) {reason}: {some_of(paths)}")
+
+    def contents(self, folder: str) -> tuple[list[str], list[str]]:
+        """The folders and the image files that lie directly in `folder`."""
+        folders, images = list[str](), list[str]()
+        for entry in self._entries(folder):
+            (folders if entry.is_dir() else images).append(entry.path)
+        return folders, images
+
+    def images_in(self, folder: str) -> Iterator[str]:
+        for entry in self._entries(folder):
+            if entry.is_dir():
+                yield from self.images_in(entry.path)
+            else:
+                yield entry.path
+
+    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
+        try:
+            with os.scandir(folder) as scan:
+                entries = sorted(scan, key=attrgetter("name"))
+            # macOS stores accents apart from their letters, which would change the order.
+            entries.sort(key=lambda entry: unicodedata.normalize("NFC", entry.name))
+            return [entry for entry in entries if self._is_wanted(entry)]
+        except OSError as error:
+            raise InputError(f"{error.filename} cannot be read: {error.strerror}") from None
+
+    def _is_wanted(self, entry: os.DirEntry[str]) -> bool:
+        name = entry.name.lower()
+        if name in _LITTER or name.startswith(_LITTER_PREFIXES):
+            return False
+        is_folder, is_image = entry.is_dir(), _has_image_suffix(name)
+        if name.startswith("."):
+            if is_folder or is_image:
+                self.skip(entry.path, "that are hidden")
+        elif is_folder and entry.is_symlink() and _leads_back(Path(entry)):
+            self.skip(entry.path, "that link back to a folder above them")
+        elif is_folder or (is_image and entry.is_file()):
+            return True
+        elif is_image and entry.is_symlink():
+            raise InputError(f"{entry.path} is a link to a file that does not exist")
+        else:
+            self.skip(entry.path)
+        return False
+
+
+def some_of(names: list[str], shown: int = 3) -> str:
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return ", ".join(names[:shown]) + more
+
+
+def _has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def _leads_back(link: Path) -> bool:
+    target = link.resolve()
+    return any(parent.resolve().is_relative_to(target) for parent in link.parents)

@@ -1,0 +1,134 @@
+"""One image file to 8-bit pixels of a given size. The result depends on nothing but those two."""
+
+import io
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
+
+from warpsweep.errors import InputError
+
+IMAGE_SUFFIXES = (
+    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".avif"),
+    *(".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
+)
+MAX_FILE_PIXELS = 150_000_000
+# libjpeg can shrink as it decodes, several times faster. This much is left for the proper filter.
+_JPEG_MARGIN = 4
+
+Size = tuple[int, int]  # height, width
+
+
+class Encoded(NamedTuple):
+    """The content of an image file, and what to call it in a message."""
+
+    name: str
+    content: bytes
+
+    def __str__(self) -> str:
+        return self.name
+
+
+File = str | Encoded
+
+
+class Decoded(NamedTuple):
+    image: Image.Image  # Grey or RGB.
+    was_resized: bool
+    has_more_frames: bool
+
+
+def decode(file: File, size: Size) -> Decoded:
+    with _opened(file) as opened:
+        # A phone's JPEG is an MPO, whose other frames are previews or depth maps.
+        has_more_frames = opened.format != "MPO" and getattr(opened, "is_animated", False)
+        opened.draft(None, (_JPEG_MARGIN * max(size),) * 2)
+        ImageOps.exif_transpose(opened, in_place=True)
+        image = flatten(_to_8_bits(opened, file))
+        return Decoded(resize(image, size), image.size != size[::-1], has_more_frames)
+
+
+def upright_size(file: File) -> Size:
+    with _opened(file) as opened:
+        width, height = opened.size
+        # Pillow reports a TIFF's size as it is shown, and the others' as they are stored.
+        is_turned = opened.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (width, height) if is_turned and opened.format != "TIFF" else (height, width)
+
+
+def flatten(image: Image.Image) -> Image.Image:
+    """Grey or RGB. Transparency becomes white, or black if all that is drawn is nearly white."""
+    if not image.has_transparency_data:
+        return image.convert("L" if image.mode in ("1", "L") else "RGB")
+    image = image.convert("RGBA")
+    on_white, on_black = (
+        Image.alpha_composite(Image.new("RGBA", image.size, ground), image).convert("RGB")
+        for ground in ("white", "black")
+    )
+    contrast_on_white = 255 - int(np.asarray(on_white.convert("L")).min())
+    contrast_on_black = int(np.asarray(on_black.convert("L")).max())
+    return on_black if contrast_on_black > 3 * contrast_on_white else on_white
+
+
+def resize(image: Image.Image, size: Size) -> Image.Image:
+    return image.resize(size[::-1], Image.Resampling.BILINEAR)
+
+
+def with_channels(images: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:
+    """(N, H, W, C) images in grey (1) or in colour (3). Grey survives the round trip exactly."""
+    if images.shape[-1] == channels:
+        return images
+    if channels == 3:
+        return images.repeat(3, axis=-1)
+    strip = Image.fromarray(images.reshape(-1, *images.shape[2:]))
+    return np.asarray(strip.convert("L")).reshape(*images.shape[:3], 1)
+
+
+@contextmanager
+def _opened(file: File) -> Iterator[ImageFile.ImageFile]:
+    source = file if isinstance(file, str) else io.BytesIO(file.content)
+    too_large = f"{file} is past the limit of {MAX_FILE_PIXELS:,} pixels a file"
+    try:
+        # Pillow warns of odd metadata, and of sizes below our limit.
+        with warnings.catch_warnings(action="ignore"), Image.open(source, "r", _formats()) as image:
+            if image.width * image.height > MAX_FILE_PIXELS:
+                raise InputError(too_large)
+            yield image
+    except Image.DecompressionBombError:
+        raise InputError(too_large) from None
+    except UnidentifiedImageError:
+        raise InputError(f"{file} cannot be read: it is damaged, or not an image") from None
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Each of Pillow's decoders has its own way to fail.
+        raise InputError(f"{file} cannot be read as an image: {error}") from None
+
+
+@cache
+def _formats() -> list[str]:
+    """Content decides the format, but only among these: Pillow would hand EPS to Ghostscript."""
+    known = Image.registered_extensions()
+    return list(dict.fromkeys(known[suffix] for suffix in IMAGE_SUFFIXES if suffix in known))
+
+
+def _to_8_bits(image: ImageFile.ImageFile, file: File) -> Image.Image:
+    """Pillow keeps the high byte of 16-bit colour, but would clip 16-bit grey at 255."""
+    if not (image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM")):
+        if image.mode in ("I", "F"):
+            raise InputError(
+                f"{file} has signed or 32-bit pixels, of unknown range. Save it with 8 or 16 bits"
+            )
+        return image
+    tiff_tags = getattr(image, "tag_v2", {})
+    values = np.asarray(image)
+    grey = (values >> (tiff_tags.get(ExifTags.Base.BitsPerSample, [16])[0] - 8)).astype(np.uint8)
+    if tiff_tags.get(ExifTags.Base.PhotometricInterpretation) == 0:  # Zero is white.
+        grey = 255 - grey
+    if "transparency" in image.info:
+        grey = np.dstack([grey, (values != image.info["transparency"]) * np.uint8(255)])
+    return Image.fromarray(grey)

@@ -1,0 +1,52 @@
+"""The one size that a data set's images are brought to, and the limits on it."""
+
+import math
+import statistics
+from collections import Counter
+from collections.abc import Sequence
+
+from warpsweep.config import DataConfig
+from warpsweep.data.pixels import Size
+from warpsweep.errors import InputError
+
+MAX_PIXELS = 256 * 256
+MAX_BYTES = 8 * 2**30
+SIZES_SAMPLED = 500
+_LARGEST_KEPT = 128 * 128
+_LARGEST_CHOSEN = 64 * 64
+
+
+def requested_size(config: DataConfig) -> Size | None:
+    return (config.size, config.size) if isinstance(config.size, int) else config.size
+
+
+def choose_size(sizes: Sequence[Size]) -> Size:
+    """Keep a small size that most images share. Else take the median, shrunk for a small net."""
+    ((usual, count),) = Counter(sizes).most_common(1)
+    if 2 * count > len(sizes) and math.prod(usual) <= _LARGEST_KEPT:
+        return usual
+    height, width = map(statistics.median_high, zip(*sizes, strict=True))
+    scale = min(1, math.sqrt(_LARGEST_CHOSEN / (height * width)))
+    # Rounded down, so that ZCA's limit holds too.
+    return max(1, int(height * scale + 1e-9)), max(1, int(width * scale + 1e-9))
+
+
+def check_limits(count: int, size: Size) -> None:
+    height, width = size
+    if height * width > MAX_PIXELS:
+        raise InputError(
+            f"images of {height}x{width} exceed the limit of {MAX_PIXELS:,} pixels. "
+            "Choose a smaller data.size"
+        )
+    if (needed := count * height * width * 3) > MAX_BYTES:
+        raise InputError(
+            f"{count:,} images of {height}x{width} take {needed / 2**30:.1f} GiB in colour, and "
+            f"exceed the limit of {MAX_BYTES // 2**30} GiB. Choose a smaller data.size"
+        )
+
+
+def resizing_notice(resized: int, count: int, size: Size) -> str:
+    return (
+        f"resized {resized:,} of the {count:,} images to {size[0]}x{size[1]}. "
+        "For another size, set data.size=SIDE or data.size=[HEIGHT,WIDTH]"
+    )
