@@ -14,6 +14,7 @@ class Result(BaseModel):
     params_sha256: str | None = None
     error: str | None = None
     class_names: tuple[str, ...]
+    image_shape: tuple[int, ...] | None = None
     data_fingerprint: str
     versions: dict[str, str]
     device: str

@@ -4,21 +4,19 @@ import json
 import math
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 from zipfile import BadZipFile
 
 import numpy as np
 import yaml
-from omegaconf import DictConfig, OmegaConf
-from pydantic import ValidationError
 
 from warpsweep.config import Config, parse_config
 from warpsweep.data import Preprocessor
 from warpsweep.errors import InputError
+from warpsweep.store.files import atomic, read_record, read_yaml, to_yaml, write_record
 from warpsweep.store.result import Result, RunIdentity
 
 
@@ -34,36 +32,37 @@ class TrialFolder:
     def preprocessor_file(self) -> Path:
         return self.checkpoint / "preprocess.npz"
 
+    @property
+    def lock_file(self) -> Path:
+        """Held by the worker that trains the trial."""
+        return self.path / ".lock"
+
+    def exists(self) -> bool:
+        return (self.path / "config.yaml").is_file()
+
     def checkpoint_steps(self) -> list[int]:
-        """Of the whole checkpoints, in order. Orbax names one by its step only once it is whole."""
+        """Of the whole checkpoints, in order. One is named by its step only once it is whole."""
         return sorted(int(p.name) for p in self.checkpoint.glob("*") if p.name.isdecimal())
 
-    def write_hydra_files(
-        self, config: DictConfig, hydra: DictConfig, overrides: Sequence[str]
+    def create(
+        self, config: Config, overrides: Sequence[str], hydra_files: Mapping[str, bytes]
     ) -> None:
-        """The first write of a trial. Of two processes given one folder, only one gets past it."""
-        folder = self.path / ".hydra"
-        try:
-            folder.mkdir(parents=True)
-        except FileExistsError:
-            raise InputError(f"{self.path} already holds a trial") from None
-        OmegaConf.save(config, folder / "config.yaml")
-        OmegaConf.save(hydra, folder / "hydra.yaml")
-        OmegaConf.save(OmegaConf.create(list(overrides)), folder / "overrides.yaml")
+        """config.yaml comes last, since it is what makes the folder a trial."""
+        for name, content in {**hydra_files, "overrides.yaml": to_yaml(list(overrides))}.items():
+            with atomic(self.path / ".hydra" / name, durable=False) as file:
+                file.write(content)
+        with atomic(self.path / "config.yaml") as file:
+            file.write(to_yaml(config.as_dict()))
 
     def read_overrides(self) -> tuple[str, ...]:
         path = self.path / ".hydra" / "overrides.yaml"
-        return tuple(yaml.safe_load(path.read_bytes())) if path.exists() else ()
-
-    def write_config(self, config: Config) -> None:
-        with _atomic(self.path / "config.yaml") as file:
-            file.write(OmegaConf.to_yaml(config.as_dict()).encode())
+        return tuple(read_yaml(path) or ()) if path.exists() else ()
 
     def read_config(self) -> Config:
         path = self.path / "config.yaml"
         try:
-            return parse_config(OmegaConf.to_container(OmegaConf.load(path)))
-        except (InputError, yaml.YAMLError, UnicodeError) as error:
+            return parse_config(read_yaml(path))
+        except (InputError, yaml.YAMLError, ValueError) as error:
             raise InputError(f"{path} is not a trial's config: {error}") from None
 
     def append_metrics(self, metrics: Mapping[str, float]) -> None:
@@ -72,29 +71,53 @@ class TrialFolder:
             file.write(json.dumps(strict) + "\n")
 
     def read_metrics(self, skip: int = 0) -> list[dict[str, Any]]:
-        """A row an epoch, after the first `skip`. A line that is still being written is left."""
+        """A row an epoch, after the first `skip`."""
+        try:
+            return [json.loads(line) for line in self._metric_lines()[skip:]]
+        except ValueError as error:
+            raise InputError(f"{self.path / 'metrics.jsonl'} is damaged") from error
+
+    def rewind_metrics(self, epochs: int) -> None:
+        """Forget the epochs that a checkpoint will repeat."""
+        if (path := self.path / "metrics.jsonl").exists():
+            os.truncate(path, sum(len(line) + 1 for line in self._metric_lines()[:epochs]))
+
+    def sync_metrics(self) -> None:
+        """So that a power cut cannot leave a checkpoint ahead of them."""
+        with (self.path / "metrics.jsonl").open("ab") as file:
+            os.fsync(file.fileno())
+
+    def _metric_lines(self) -> list[bytes]:
+        """A line that is still being written is left out."""
         path = self.path / "metrics.jsonl"
-        lines = path.read_bytes().split(b"\n")[skip:-1] if path.exists() else []
-        return [json.loads(line) for line in lines]
+        return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+
+    def write_standing(self, standing: Result) -> None:
+        """What the result would be if the trial were stopped for good."""
+        write_record(self.path / ".standing.json", standing)
+
+    def read_standing(self) -> Result | None:
+        """The result, or else what is known so far. None until the trial has seen its data."""
+        return self.read_result() or read_record(self.path / ".standing.json", Result)
 
     def write_result(self, result: Result) -> None:
         """The last write of a trial: whoever sees the result may rely on the other files."""
-        with _atomic(self.path / "result.json") as file:
-            file.write(result.model_dump_json(indent=2).encode() + b"\n")
+        write_record(self.path / "result.json", result)
 
     def read_result(self) -> Result | None:
         """None while the trial has not ended."""
-        path = self.path / "result.json"
-        try:
-            return Result.model_validate_json(path.read_bytes()) if path.exists() else None
-        except ValidationError as error:
-            raise InputError(f"{path} is damaged, or from a newer warpsweep") from error
+        return read_record(self.path / "result.json", Result)
+
+    def reopen(self) -> None:
+        """Withdraw a failure, to try again."""
+        (self.path / "error.log").unlink(missing_ok=True)
+        (self.path / "result.json").unlink()
 
     def write_error_log(self, text: str) -> None:
-        (self.path / "error.log").write_text(text, encoding="utf-8")
+        (self.path / "error.log").write_text(text, "utf-8", "backslashreplace")
 
     def write_evaluation(self, arrays: Mapping[str, Any]) -> None:
-        with _atomic(self.path / "evaluation.npz") as file:
+        with atomic(self.path / "evaluation.npz") as file:
             np.savez_compressed(file, **arrays)
 
     def read_evaluation(self) -> dict[str, Any] | None:
@@ -103,17 +126,15 @@ class TrialFolder:
         return _read_arrays(path) if path.exists() else None
 
     def write_run_identity(self, identity: RunIdentity) -> None:
-        with _atomic(self.path / "wandb.json") as file:
-            file.write(identity.model_dump_json().encode() + b"\n")
+        write_record(self.path / "wandb.json", identity)
 
     def read_run_identity(self) -> RunIdentity | None:
-        """None until the trial has had a W&B run."""
-        path = self.path / "wandb.json"
-        return RunIdentity.model_validate_json(path.read_bytes()) if path.exists() else None
+        """None for a trial that W&B was never to record."""
+        return read_record(self.path / "wandb.json", RunIdentity)
 
     def write_preprocessor(self, preprocessor: Preprocessor) -> None:
         steps = {name: array for name, array in preprocessor._asdict().items() if array is not None}
-        with _atomic(self.preprocessor_file) as file:
+        with atomic(self.preprocessor_file) as file:
             np.savez(file, **steps)
 
     def share_preprocessor(self, other: "TrialFolder") -> None:
@@ -122,7 +143,8 @@ class TrialFolder:
         try:
             self.preprocessor_file.hardlink_to(other.preprocessor_file)
         except OSError:  # Another disk, or a file system without links.
-            shutil.copyfile(other.preprocessor_file, self.preprocessor_file)
+            with other.preprocessor_file.open("rb") as held, atomic(self.preprocessor_file) as copy:
+                shutil.copyfileobj(held, copy)
 
     def read_preprocessor(self) -> Preprocessor:
         return Preprocessor(**_read_arrays(self.preprocessor_file))
@@ -144,15 +166,3 @@ def _read_arrays(path: Path) -> dict[str, Any]:
             return dict(arrays)
     except (ValueError, EOFError, BadZipFile) as error:
         raise InputError(f"{path} is damaged") from error
-
-
-@contextmanager
-def _atomic(path: Path) -> Iterator[BinaryIO]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        with partial.open("wb") as file:
-            yield file
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)

@@ -70,7 +70,9 @@ def launch_jobs(jobs: Sequence[Job], callbacks: Callbacks) -> list[JobReturn]:
     def begin() -> None:
         for job in jobs:
             trial = job.trial
-            trial.folder.write_hydra_files(job.task_config, job.hydra_config, trial.overrides)
+            parts = {"config.yaml": job.task_config, "hydra.yaml": job.hydra_config}
+            files = {name: OmegaConf.to_yaml(part).encode() for name, part in parts.items()}
+            trial.folder.create(trial.config, trial.overrides, files)
             callbacks.on_job_start(config=job.composed, task_function=train_job)
 
     _refuse_idle_schedule_keys([job.trial for job in jobs])

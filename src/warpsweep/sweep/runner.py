@@ -57,7 +57,7 @@ def run_trials(
 
         begin()
         for trial in trials:
-            trial.folder.write_config(trial.config)
+            trial.folder.create(trial.config, trial.overrides, {})
         save_preprocessors(trials, data)
         latest_dataset.cache_clear()
         unfinished = _unfinished_results(data, machine, threads)
@@ -80,6 +80,7 @@ def _unfinished_results(
             status="failed",
             epochs=0,
             class_names=summary.classes,
+            image_shape=summary.train_shape[1:],
             data_fingerprint=summary.fingerprint,
             versions=machine.versions,
             device=machine.device_kind,
