@@ -26,9 +26,7 @@ def load_checkpoint(folder: TrialFolder, like: Any = None) -> Any:
             return checkpointer.restore(path, like)
     except Exception as error:  # Orbax passes on the errors of several libraries.
         cause = str(error).partition("\n")[0]
-        raise InputError(
-            f"{path} is damaged, or does not fit the model: {cause}"
-        ) from error
+        raise InputError(f"{path} is damaged, or does not fit the model: {cause}") from error
 
 
 def params_sha256(params: Any) -> str:

@@ -57,7 +57,7 @@ class _Dumper(yaml.CSafeDumper):
 
 # Hydra reads 1e-3 as a number, and YAML 1.1 as text.
 for _side in (_Loader, _Dumper):
-    _side.add_implicit_resolver(  # type: ignore[no-untyped-call]
+    _side.add_implicit_resolver(
         "tag:yaml.org,2002:float", re.compile(r"[-+]?\d[\d_.]*[eE][-+]?\d+$"), list("-+0123456789")
     )
 
