@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
-from warpsweep.config.schema import Activation
+from warpsweep.config.model import Activation
 from warpsweep.errors import InputError
 from warpsweep.models import CifarCNN, SimardCNN, build_model
 from warpsweep.models.layers import activation

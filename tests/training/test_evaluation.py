@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from warpsweep.data import Preprocessor, Split
-from warpsweep.training.evaluation import score_split
+from warpsweep.training.evaluation import evaluation_arrays, score_split
 from warpsweep.training.step import Scores
 
 
@@ -21,3 +21,22 @@ def test_every_example_is_scored_once_and_in_order(count):
     (scores,) = score_split(Echo(), Split(images, labels), Preprocessor(np.zeros(1, np.float32)))
     np.testing.assert_array_equal(scores.prediction, labels)
     np.testing.assert_allclose(scores.loss, labels / 255, rtol=1e-3)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(
+    ("layer", "store"),
+    [
+        ("conv1", lambda filters: filters),
+        ("hidden", lambda filters: filters.transpose(0, 3, 1, 2).reshape(len(filters), -1)),
+        ("Conv_0", lambda filters: filters.transpose(1, 2, 3, 0)),
+        ("Dense_0", lambda filters: filters.reshape(len(filters), -1).T),
+    ],
+)
+def test_filters_are_found_in_built_in_and_stock_layouts(layer, store, channels):
+    count = 3 if "onv" in layer else 25 * channels  # Either makes the kernel's shape ambiguous.
+    filters = np.random.default_rng(0).random((count, 5, 5, channels), np.float32)
+    params = {"Block_0": {"kernel": np.ones((3, 3, 8, 8))}, layer: {"kernel": store(filters)}}
+    val = Split(np.zeros((1, 5, 5, channels), np.uint8), np.zeros(1, np.int32))
+    arrays = evaluation_arrays(params, Scores(*np.zeros((3, 1))), val)
+    np.testing.assert_array_equal(arrays["filters"], filters[:64])

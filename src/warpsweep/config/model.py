@@ -1,43 +1,92 @@
 """Which network trains."""
 
-from typing import Annotated, Any, Literal
+import sys
+from importlib.machinery import PathFinder
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    ConfigDict,
-    Field,
-    ValidationInfo,
-    field_validator,
-)
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from warpsweep.config.section import TRACED, Section
-from warpsweep.config.types import BelowOne, Count
+from warpsweep.config.types import BelowOne, Count, Location
 
 Activation = Literal["tanh", "relu", "sigmoid", "softplus", "gelu", "silu", "elu", "leaky_relu"]
 
+_BUILT_IN = "warpsweep.models."
+
 
 class ModelConfig(Section):
-    """All fields but `name` and `_target_` go to the module, those not listed here too."""
+    """`activation`, `dropout` and all fields not listed here go to the module."""
 
     model_config = ConfigDict(extra="allow")
 
-    name: str
+    name: str = "custom"
     target: str = Field(alias="_target_")
-    activation: Activation
-    dropout: Annotated[BelowOne, TRACED]
-    channels: tuple[Count, ...] | None = None
-    hidden: Count | None = None
-    hidden_activation: Activation | None = None
+    # Where a user's module was found, so that other processes find it from any directory.
+    folder_of_module: Location | None = Field(None, alias="_folder_")
+    activation: Activation | None = None
+    dropout: Annotated[BelowOne | None, TRACED] = None
 
-    @field_validator("channels", "hidden", "hidden_activation")
-    @classmethod
-    def _absent_or_given(cls, value: Any, info: ValidationInfo) -> Any:
-        if value is None:
-            raise ValueError(f"model.{info.field_name} needs a value")
-        return value
+    @property
+    def is_built_in(self) -> bool:
+        return self.target.startswith(_BUILT_IN)
+
+    def traced(self) -> dict[str, Any]:
+        """Flax's own `Dropout` branches on its rate, so a user's module gets a plain number."""
+        return super().traced() if self.is_built_in else {}
 
     def module_fields(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in self
-            if name in self.model_fields_set - {"name", "target"}
-        }
+        shared = {"activation": self.activation, "dropout": self.dropout}
+        given = {name: value for name, value in shared.items() if value is not None}
+        return given | (self.model_extra or {})
+
+    @model_validator(mode="before")
+    @classmethod
+    def _locate_module(cls, values: Any) -> Any:
+        target = values.get("_target_") if isinstance(values, dict) else None
+        if not isinstance(target, str) or target.startswith(_BUILT_IN) or values.get("_folder_"):
+            return values
+        for folder in map(Path, [".", *sys.path]):
+            if PathFinder.find_spec(top_module(target), [str(folder.absolute())]):
+                is_installed = folder.name in ("site-packages", "dist-packages")
+                return values if is_installed else values | {"_folder_": folder}
+        return values
+
+    @field_validator("target")
+    @classmethod
+    def _importable_by_workers(cls, target: str) -> str:
+        parts = target.replace(":", ".").split(".")
+        if parts[0] == "__main__":
+            raise ValueError(
+                f"model._target_={target} exists only in this notebook or script, and trials train "
+                "in other processes. Save the class in a file (in a notebook, start its cell with "
+                f"%%writefile my_net.py), and give model._target_=my_net.{parts[-1]}"
+            )
+        if len(parts) < 2 or "py" in parts[1:] or "/" in target:
+            raise ValueError(
+                f"model._target_={target} must name a module and a class: my_net.Net for the "
+                "class Net in my_net.py, or nets.small.Net in nets/small.py"
+            )
+        return target
+
+    @model_validator(mode="after")
+    def _check_built_in(self) -> Self:
+        if self.is_built_in and self.name != "custom":
+            for name, value in self:
+                if value is None and name != "folder_of_module":
+                    raise ValueError(f"model.{name} needs a value")
+        if self.is_built_in:
+            _BuiltInFields.model_validate(self.model_extra)
+        return self
+
+
+class _BuiltInFields(BaseModel):
+    """A user's module may mean something else by these names."""
+
+    channels: tuple[Count, ...] = ()
+    hidden: Count = 1
+    hidden_activation: Activation = "tanh"
+
+
+def top_module(target: str) -> str:
+    return target.replace(":", ".").partition(".")[0]

@@ -1,7 +1,8 @@
 """The networks, as Linen modules: `module(images, train=...)` maps NHWC images to logits."""
 
-from warpsweep.models.build import build_model
+from warpsweep.models.build import build_model, checked_logits
 from warpsweep.models.cifar import CifarCNN
+from warpsweep.models.importing import blaming_module
 from warpsweep.models.simard import SimardCNN, SimardMLP
 
-__all__ = ["CifarCNN", "SimardCNN", "SimardMLP", "build_model"]
+__all__ = ["CifarCNN", "SimardCNN", "SimardMLP", "blaming_module", "build_model", "checked_logits"]

@@ -46,8 +46,19 @@ class Engine(Protocol):
 
 _shuffle = jax.jit(Feeder.shuffle, static_argnums=0)
 _make_batches = jax.jit(Feeder.make_batches, static_argnums=0)
-_advance = jax.jit(Learner.advance, static_argnums=0, donate_argnums=1)
+_advance_in_one_call = jax.jit(Learner.advance, static_argnums=0, donate_argnums=1)
+_update_on = jax.jit(Learner.update_on, static_argnums=0, donate_argnums=1)
 _score = jax.jit(Learner.score, static_argnums=0)
+
+
+def _advance(learner: Learner, trial: TrialState, batches: Batch, count: int) -> TrialState:
+    if learner.model.is_built_in:
+        trial = _advance_in_one_call(learner, trial, batches, count)
+    else:
+        # On the CPU, XLA's own convolution is 10 to 60 times slower inside a compiled loop.
+        for index in range(count):
+            trial = _update_on(learner, trial, batches, index)
+    return trial
 
 
 class LoopEngine:

@@ -69,10 +69,24 @@ def evaluation_arrays(params: Any, scores: Scores, val: Split) -> dict[str, NDAr
 
 def _first_filters(params: Any, image_shape: tuple[int, ...]) -> NDArray[Any]:
     """Up to 64 of the first layer's filters, as (count, height, width, channels)."""
-    height, width, channels = image_shape
-    for kernel in map(np.asarray, jax.tree.leaves(params)):
-        if kernel.ndim == 4 and kernel.shape[3] == channels:
-            return kernel[:64]
-        if kernel.ndim == 2 and kernel.shape[1] == height * width * channels:
-            return kernel.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)[:64]
-    return np.zeros((0, *image_shape), np.float32)
+    filters = next(_kernels_on_images(params, *image_shape), np.zeros((0, *image_shape)))
+    return filters[:64].astype(np.float32)
+
+
+def _kernels_on_images(
+    params: Any, height: int, width: int, channels: int
+) -> Iterator[NDArray[Any]]:
+    """The kernels whose shape fits the images, likeliest first.
+
+    Flax's layers keep their outputs last, and the built-in ones keep them first.
+    """
+    arrays = [np.asarray(array) for array in jax.tree.leaves(params)]
+    convolutions, pixels = [a for a in arrays if a.ndim == 4], height * width * channels
+    yield from (a.transpose(3, 0, 1, 2) for a in convolutions if a.shape[2] == channels)
+    yield from (a for a in convolutions if a.shape[3] == channels)
+    for kernel in (a for a in arrays if a.ndim == 2):
+        # Where the kernel is square, only the built-in net's name for the layer tells them apart.
+        if kernel.shape[1] == pixels and "hidden" in params:
+            yield kernel.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
+        elif len(kernel) == pixels:
+            yield kernel.T.reshape(-1, height, width, channels)

@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from warpsweep.config import Config
+from warpsweep.models import blaming_module
 from warpsweep.training.batches import Batch, Feeder
 from warpsweep.training.evaluation import scoring_batch_size
 from warpsweep.training.step import Learner, Settings
@@ -29,9 +30,12 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
         images = jnp.zeros((size, *feeder.image_shape)).swapaxes(0, 3)
         batch = Batch(images, jnp.zeros(size, int), jnp.ones(size, bool))
         _, backward = jax.vjp(lambda p: learner.objective(p, trial, batch)[0], trial.params)
+        if not config.model.is_built_in:  # It may fail only when it is not training.
+            learner.score(trial, batch.images, batch.labels)
         return trial, backward
 
-    state, activations = map(_bytes, jax.eval_shape(state_and_activations, Settings.of(config)))
+    with blaming_module(config.model, feeder.image_shape):
+        state, activations = map(_bytes, jax.eval_shape(state_and_activations, Settings.of(config)))
     chunk = 4 * feeder.steps_per_chunk * feeder.batch_size * math.prod(feeder.image_shape)
     # The backward pass holds a gradient beside each activation, and a chunk is copied once.
     return Footprint(state, working=2 * (activations + chunk))

@@ -11,7 +11,8 @@ from flax import linen as nn
 from jax.typing import ArrayLike
 
 from warpsweep.config import Config, ModelConfig, OptimizerConfig, TrainConfig
-from warpsweep.models import build_model
+from warpsweep.errors import InputError
+from warpsweep.models import build_model, checked_logits
 from warpsweep.randomness import Purpose, key_for
 from warpsweep.training.batches import Batch, Feeder, as_nhwc
 from warpsweep.training.optimizer import make_optimizer, make_schedule
@@ -42,6 +43,11 @@ class TrialState(NamedTuple):
     optimizer: Any
     step: jax.Array
     totals: EpochTotals
+    collections: dict[str, Any]  # The module's other variables, such as `batch_stats`.
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        return {"params": self.params, **self.collections}
 
 
 class Scores(NamedTuple):
@@ -70,23 +76,28 @@ class Learner:
 
     def start(self, settings: Settings) -> TrialState:
         key, example = key_for(settings.seed, Purpose.INIT), jnp.zeros((1, *self.image_shape))
-        params = self._module(settings).init(key, example, train=False)["params"]
+        collections = dict(nn.unbox(self._module(settings).init(key, example, train=False)))
+        if not (params := collections.pop("params", None)):
+            raise InputError(f"model._target_={self.model.target} has no parameters to train")
         optimizer, _ = self._optimizer(settings)
         totals = EpochTotals(jnp.float32(0), jnp.int32(0), jnp.float32(0))
-        return TrialState(settings, params, optimizer.init(params), jnp.int32(0), totals)
+        return TrialState(
+            settings, params, optimizer.init(params), jnp.int32(0), totals, collections
+        )
 
     def advance(self, trial: TrialState, batches: Batch, count: ArrayLike) -> TrialState:
         """Update on the first `count` of a stack of batches."""
-
-        def update_on(index: jax.Array, trial: TrialState) -> TrialState:
-            return self.update(trial, Batch(*(stack[index] for stack in batches)))
-
-        advanced: TrialState = jax.lax.fori_loop(0, count, update_on, trial)
+        advanced: TrialState = jax.lax.fori_loop(
+            0, count, lambda index, trial: self.update_on(trial, batches, index), trial
+        )
         return advanced
+
+    def update_on(self, trial: TrialState, batches: Batch, index: ArrayLike) -> TrialState:
+        return self.update(trial, Batch(*(stack[index] for stack in batches)))
 
     def update(self, trial: TrialState, batch: Batch) -> TrialState:
         gradient = jax.grad(self.objective, has_aux=True)
-        grads, (loss, correct) = gradient(trial.params, trial, batch)
+        grads, (loss, correct, changed) = gradient(trial.params, trial, batch)
         optimizer, schedule = self._optimizer(trial.settings)
         updates, optimizer_state = optimizer.update(grads, trial.optimizer, trial.params)
         epoch_starts = trial.step % self.steps_per_epoch == 0
@@ -94,6 +105,7 @@ class Learner:
             params=optax.apply_updates(trial.params, updates),
             optimizer=optimizer_state,
             step=trial.step + 1,
+            collections=trial.collections | changed,
             totals=EpochTotals(
                 loss=jnp.where(epoch_starts, 0, trial.totals.loss) + loss,
                 correct=jnp.where(epoch_starts, 0, trial.totals.correct) + correct,
@@ -103,19 +115,27 @@ class Learner:
 
     def objective(
         self, params: Any, trial: TrialState, batch: Batch
-    ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-        """The loss to descend, then the batch's summed loss and its count of correct answers."""
-        rngs = {"dropout": key_for(trial.settings.seed, Purpose.DROPOUT, trial.step)}
-        module = self._module(trial.settings)
-        logits: Any = module.apply({"params": params}, as_nhwc(batch.images), train=True, rngs=rngs)
+    ) -> tuple[jax.Array, tuple[jax.Array, jax.Array, dict[str, Any]]]:
+        """The loss to descend; then the summed loss, the count correct, and new batch statistics.
+
+        The repeats that fill a last batch are training images, so statistics may include them.
+        """
+        output, changed = self._module(trial.settings).apply(
+            trial._replace(params=params).variables,
+            as_nhwc(batch.images),
+            train=True,
+            rngs={"dropout": key_for(trial.settings.seed, Purpose.DROPOUT, trial.step)},
+            mutable=["batch_stats"],
+        )
+        logits = checked_logits(output, self.model, (len(batch.labels), self.num_classes))
         loss = jnp.sum(self._loss(logits, batch.labels), where=batch.is_real)
         correct = jnp.sum(logits.argmax(-1) == batch.labels, where=batch.is_real)
         # Dividing by the full batch size gives an example in a short last batch no extra weight.
-        return loss / len(batch.labels), (loss, correct)
+        return loss / len(batch.labels), (loss, correct, dict(changed))
 
     def score(self, trial: TrialState, images: jax.Array, labels: jax.Array) -> Scores:
-        module = self._module(trial.settings)
-        logits: Any = module.apply({"params": trial.params}, as_nhwc(images), train=False)
+        output = self._module(trial.settings).apply(trial.variables, as_nhwc(images), train=False)
+        logits = checked_logits(output, self.model, (len(labels), self.num_classes))
         return Scores(self._loss(logits, labels), logits.argmax(-1), nn.softmax(logits).max(-1))
 
     def _loss(self, logits: jax.Array, labels: jax.Array) -> jax.Array:

@@ -1,0 +1,117 @@
+"""How a user's module is found, given its fields, and refused."""
+
+import itertools
+import math
+import sys
+from textwrap import indent
+
+import jax.numpy as jnp
+import pytest
+
+from warpsweep.config import parse_config
+from warpsweep.errors import InputError
+from warpsweep.models import build_model
+from warpsweep.training.footprint import footprint
+
+NUMBERS = itertools.count()
+DENSE = "nn.Dense(self.num_classes)(x.reshape(len(x), -1))"
+
+
+def source(fields="num_classes: int", returns=DENSE, signature="x, *, train"):
+    return (
+        "from flax import linen as nn\n"
+        f"class Net(nn.Module):\n{indent(fields, '    ')}\n"
+        f"    @nn.compact\n    def __call__(self, {signature}):\n        return {returns}\n"
+    )
+
+
+@pytest.fixture(scope="module")
+def defaults(configure):
+    return configure().as_dict()
+
+
+@pytest.fixture
+def custom(defaults, tmp_path, monkeypatch):
+    """Writes a module into the working directory, and gives a config that names it."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", [*sys.path])
+
+    def write(text, **fields):
+        name = f"net{next(NUMBERS)}"
+        (tmp_path / f"{name}.py").write_text(text)
+        return parse_config(defaults | {"model": {"_target_": f"{name}.Net", **fields}})
+
+    return write
+
+
+def test_fields_are_set_with_or_without_a_plus_and_mean_what_the_module_likes(custom, configure):
+    fields = "num_classes: int\nchannels: int\nhidden: tuple\nhead: dict\ndropout: float = 0.3"
+    target = custom(source(fields)).model.target
+    given = "model.channels=4", "+model.hidden=[8,2]", "model.head={bias:false}"
+    config = configure("model=custom", f"model._target_={target}", *given)
+    net = build_model(parse_config(config.as_dict()).model, 3)
+    assert (net.channels, net.hidden, net.head, net.dropout) == (4, [8, 2], {"bias": False}, 0.3)
+
+
+def test_an_activation_can_be_called_or_looked_up(custom):
+    net = build_model(
+        custom(source("num_classes: int\nactivation: str"), activation="tanh").model, 3
+    )
+    assert {"tanh": 1}[net.activation] == 1
+    assert net.activation(jnp.float32(-1)) == pytest.approx(math.tanh(-1))
+
+
+def test_activation_and_dropout_need_no_default(custom):
+    net = build_model(custom(source("num_classes: int\nactivation: str\ndropout: float")).model, 3)
+    assert (net.activation, net.dropout) == ("relu", 0)
+
+
+def test_each_dropout_rate_of_a_users_module_is_its_own_program(custom):
+    config = custom(source("num_classes: int\ndropout: float"), dropout=0.1)
+    other = config.with_values({"model": config.model.with_values({"dropout": 0.2})})
+    assert config.program_key() != other.program_key()
+
+
+def test_modules_of_one_name_in_two_folders_stay_apart(custom, defaults, tmp_path, monkeypatch):
+    models = []
+    for width in (1, 2):
+        (folder := tmp_path / str(width)).mkdir()
+        (folder / "twin.py").write_text(source(f"num_classes: int\nwidth: int = {width}"))
+        monkeypatch.chdir(folder)
+        models.append(parse_config(defaults | {"model": {"_target_": "twin.Net"}}).model)
+    assert [build_model(model, 3).width for model in models * 2] == [1, 2, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("text", "fields", "message"),
+    [
+        (source(), {"dropout": 0.1}, r"model.dropout would do nothing"),
+        (source(), {"activation": "tanh"}, r"model.activation would do nothing"),
+        (source(), {"name": "simard_cnn", "hidden": 9}, r"model=custom gives"),
+        (source(), {"num_classes": 3}, r"comes from the data"),
+        (source("num_classes: int\nwidth: int = 1"), {"widht": 2}, r"Did you mean width"),
+        (source("num_classes: int\nwidth: int"), {}, r"model.width needs a value"),
+        (source("classes: int"), {}, r"needs a field `num_classes"),
+        (source(signature="x"), {}, r"needs the method __call__\(self, x, \*, train\)"),
+        (source(signature="x, training=False"), {}, r"needs the method"),
+        (source(returns="nn.Dense(self.num_classes)(x)"), {}, r"not shape \(\d+, 16, 16, 3\)"),
+        (source(returns=f"{DENSE}[:, :1]"), {}, r"must return logits"),
+        (source(returns=f"{DENSE}, x"), {}, r"not tuple"),
+        (source(returns=f"{DENSE} if train else {DENSE}.T"), {}, r"must return logits"),
+        (source(returns="x[:, 0, :3, 0]"), {}, r"no parameters"),
+        (source(returns="x.reshape(-1, 784)"), {}, r"fails on images of 16x16x1: .*\.py, line 6"),
+        ("import absent_library", {}, r"No module named 'absent_library' .*\.py, line 1"),
+        ("class Net(", {}, r"cannot be imported: SyntaxError"),
+        ("raise SystemExit(2)", {}, r"cannot be imported: SystemExit"),
+        ("class Other: ...", {}, r"has no attribute 'Net'"),
+        ("class Net: ...", {}, r"not a subclass of flax.linen.Module"),
+        ("", {"_target_": "nowhere.Net"}, r"there is no nowhere.py in .* PYTHONPATH"),
+        ("", {"_target_": "__main__.Net"}, r"%%writefile"),
+        ("", {"_target_": "Net"}, r"must name a module and a class"),
+        ("", {"_target_": "nets/small.py:Net"}, r"must name a module and a class"),
+    ],
+)
+def test_a_fault_in_a_module_gets_one_line(custom, text, fields, message):
+    with pytest.raises(InputError, match=message) as refusal:
+        footprint(custom(text, **fields), (72, 16, 16, 1), 3)
+    assert "\n" not in str(refusal.value)
