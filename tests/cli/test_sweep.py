@@ -44,7 +44,8 @@ def leet(*arguments):
 
 def test_each_trial_has_its_folder(sweep, read_json):
     root, _ = sweep
-    assert {path.name for path in root.iterdir()} == {*"012345", "multirun.yaml", "wandb"}
+    others = "multirun.yaml", "wandb", "report.html", "report.csv"
+    assert {path.name for path in root.glob("[!.]*")} == {*"012345", *others}
     result, metrics = read_json(root / "3/result.json"), read_json(root / "3/metrics.jsonl")
     assert [row["epoch"] for row in metrics] == [1, 2]
     assert [row["lr"] for row in metrics] == pytest.approx([0.005, 0.0025])
@@ -83,13 +84,14 @@ def test_a_copied_trial_holds_all_that_prediction_needs(sweep, read_json, tmp_pa
 
 def test_the_table_ranks_on_validation_with_diverged_configs_last(sweep, read_json):
     root, done = sweep
-    rows = [line.split() for line in done.stdout.splitlines() if line.strip()][2:-1]
+    rows = [line.split() for line in done.stdout.split("\n\n")[1].splitlines()[2:]]
     accuracies = {n: read_json(root / f"{n}/result.json")["val_accuracy"] for n in range(4)}
     ranked = sorted(accuracies, key=accuracies.get, reverse=True)
     assert [int(row[-1]) for row in rows] == [*ranked, *DIVERGED]
-    assert rows[0][2] == f"{accuracies[ranked[0]]:.2%}"
+    assert rows[0][3] == f"{accuracies[ranked[0]]:.2%}"
     assert "diverged" in rows[-1]
-    assert done.stdout.endswith(f"warpsweep rerun out/{ranked[0]}\n")
+    assert "Report: out/report.html" in done.stdout
+    assert f"warpsweep rerun out/{ranked[0]}\n" in done.stdout
 
 
 def test_offline_wandb_runs_mirror_the_folders(sweep, read_json):

@@ -1,37 +1,159 @@
 """Group trials over their seeds, and rank the configs on validation accuracy."""
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from statistics import fmean
+from typing import Any, Literal
 
-from warpsweep.store import Result, TrialFolder
+from warpsweep.analysis.settings import Settings, key_label, swept_keys, value_labels
+from warpsweep.analysis.significance import beaten, interval
+from warpsweep.analysis.text import visible
+from warpsweep.analysis.trials import Trial
+from warpsweep.errors import InputError
+
+log = logging.getLogger(__name__)
+
+Verdict = Literal["best", "tied", "worse", "unknown"]
+# Of two trials with one config and seed, the one that got further counts.
+_PROGRESS = {"unfinished": 0, "failed": 1, "pruned": 2, "diverged": 3, "finished": 3}
+_USUAL_VAL_SIZE = 1000
+
+
+@dataclass(eq=False)
+class ConfigResults:
+    settings: Settings
+    trials: list[Trial]  # One a seed, in the order of the seeds.
+    interval: tuple[float, float] | None = None
+    verdict: Verdict = "unknown"
+
+    @cached_property
+    def accuracies(self) -> dict[int, float]:
+        """Of the finished seeds."""
+        return {t.config.seed: t.val_accuracy for t in self.trials if t.val_accuracy is not None}
+
+    @cached_property
+    def statuses(self) -> Counter[str]:
+        return Counter(trial.status for trial in self.trials)
+
+    @property
+    def mean(self) -> float | None:
+        return fmean(self.accuracies.values()) if self.accuracies else None
+
+    @property
+    def finished(self) -> list[Trial]:
+        return [trial for trial in self.trials if trial.val_accuracy is not None]
+
+    @property
+    def example(self) -> Trial:
+        """The lowest seed that finished, and so never one picked for its score."""
+        return (self.finished or self.trials)[0]
+
+    @property
+    def eligible(self) -> bool:
+        return bool(self.accuracies) and not self.statuses["diverged"]
+
+    @property
+    def testable(self) -> bool:
+        """The seeds that survive pruning are the lucky ones. A failure says nothing of luck."""
+        return self.eligible and len(self.accuracies) > 1 and not self.statuses["pruned"]
 
 
 @dataclass(frozen=True)
-class ConfigResults:
-    overrides: tuple[str, ...]  # Those that tell it from the other configs.
-    results: dict[TrialFolder, Result]
+class Ranking:
+    configs: list[ConfigResults]  # Best first.
+    repeats: int  # Trials left out because their config and seed were there already.
+    evaluation: dict[str, Any] | None  # Of the winner's example.
 
     @property
-    def accuracies(self) -> list[float]:
-        return [r.val_accuracy for r in self.results.values() if r.val_accuracy is not None]
+    def winner(self) -> ConfigResults | None:
+        """The config to use on present evidence, even if its verdict is `unknown`."""
+        return self.configs[0] if self.configs[0].eligible else None
+
+    @property
+    def test_accuracy(self) -> float | None:
+        """The winner's mean. No other config's is ever shown, so none can be chosen on it."""
+        results = [trial.result for trial in self.winner.finished] if self.winner else []
+        scores = [r.test_accuracy for r in results if r and r.test_accuracy is not None]
+        return fmean(scores) if scores else None
+
+    @property
+    def class_names(self) -> list[str]:
+        result = self.configs[0].example.result
+        return [visible(name) for name in result.class_names] if result else []
+
+    @cached_property
+    def statuses(self) -> Counter[str]:
+        return Counter(trial.status for config in self.configs for trial in config.trials)
+
+    @cached_property
+    def keys(self) -> list[str]:
+        return swept_keys([config.settings for config in self.configs])
+
+    @cached_property
+    def _labels(self) -> dict[str, dict[Any, str]]:
+        return {k: value_labels([c.settings.get(k) for c in self.configs]) for k in self.keys}
+
+    def label(self, key: str, value: Any) -> str:
+        return visible(self._labels[key][value])
+
+    def labels(self, config: ConfigResults) -> list[str]:
+        return [self.label(key, config.settings.get(key)) for key in self.keys]
+
+    def name(self, config: ConfigResults) -> str:
+        """Such as `augment=elastic optimizer.lr=0.005`."""
+        return " ".join(
+            f"{visible(key_label(key))}={self.label(key, config.settings[key])}"
+            for key in self.keys
+            if key in config.settings
+        )
 
 
-def varying(overrides: Sequence[Sequence[str]]) -> list[tuple[str, ...]]:
-    """Each trial's overrides, less those that all trials have."""
-    common = set.intersection(*map(set, overrides)) if overrides else set()
-    return [tuple(override for override in own if override not in common) for own in overrides]
+def rank(trials: Sequence[Trial]) -> Ranking:
+    """Rank trials that saw the same data."""
+    configs = sorted(_group(trials), key=_standing)
+    evaluation = _read_evaluation(configs[0].example)
+    resolution = 1 / (len(evaluation["val_labels"]) if evaluation else _USUAL_VAL_SIZE)
+    tested = [config for config in configs if config.testable]
+    outcomes = beaten([config.accuracies for config in tested], resolution)
+    for config, is_beaten in zip(tested, outcomes, strict=True):
+        config.verdict = "best" if config is configs[0] else "worse" if is_beaten else "tied"
+        config.interval = interval(list(config.accuracies.values()), resolution)
+    for config in configs:
+        ended = len(config.accuracies) + config.statuses["diverged"]
+        if config.statuses["diverged"] and ended > 1 and configs[0].eligible:
+            config.verdict = "worse"
+    return Ranking(configs, len(trials) - sum(len(c.trials) for c in configs), evaluation)
 
 
-def rank_configs(folders: Sequence[TrialFolder]) -> list[ConfigResults]:
-    """Best mean first. A config with a seed that did not finish comes after all that have none."""
-    configs: dict[tuple[str, ...], ConfigResults] = {}
-    distinct = varying([folder.read_overrides() for folder in folders])
-    for folder, overrides in zip(folders, distinct, strict=True):
-        if result := folder.read_result():
-            key = tuple(o for o in overrides if not o.lstrip("+").startswith("seed="))
-            configs.setdefault(key, ConfigResults(key, {})).results[folder] = result
-    return sorted(
-        configs.values(),
-        key=lambda c: (len(c.accuracies) < len(c.results), -fmean(c.accuracies or [0])),
-    )
+def _group(trials: Sequence[Trial]) -> list[ConfigResults]:
+    groups: dict[frozenset[tuple[str, Any]], tuple[Settings, dict[int, Trial]]] = {}
+    for trial in trials:
+        settings = trial.settings()
+        _, seeds = groups.setdefault(frozenset(settings.items()), (settings, {}))
+        if _PROGRESS[trial.status] > _PROGRESS[seeds.setdefault(trial.config.seed, trial).status]:
+            seeds[trial.config.seed] = trial
+    return [
+        ConfigResults(settings, [seeds[seed] for seed in sorted(seeds)])
+        for settings, seeds in groups.values()
+    ]
+
+
+def _standing(config: ConfigResults) -> tuple[float, ...]:
+    """One lucky seed must not outrank a mean of several, nor a survivor a whole config."""
+    diverged, pruned = (config.statuses[s] / len(config.trials) for s in ("diverged", "pruned"))
+    if config.mean is not None:
+        return 0, diverged, pruned, not config.testable, -config.mean
+    results = [trial.result for trial in config.trials if trial.result]
+    reached = [(-r.epochs, -(r.val_accuracy or 0)) for r in results if r.status == "pruned"]
+    return 1, diverged, *min(reached, default=(0, 0))
+
+
+def _read_evaluation(trial: Trial) -> dict[str, Any] | None:
+    try:
+        return trial.folder.read_evaluation()
+    except InputError as error:
+        log.warning(f"{error}, so the winner's mistakes are not shown")
+        return None

@@ -1,31 +1,32 @@
 """What a command prints when it ends."""
 
-import os
-import shlex
-from collections import Counter
-from collections.abc import Sequence
+import logging
 from pathlib import Path
-from statistics import fmean
 
-from rich import box
-from rich.console import Console
-from rich.table import Table
+from warpsweep.analysis.ranking import rank
+from warpsweep.analysis.text import percent, short_path, visible
+from warpsweep.analysis.trials import describe_data, read_trials, split_by_data
+from warpsweep.cli.presenting import present
+from warpsweep.store import Result, TrialFolder
 
-from warpsweep.analysis.ranking import ConfigResults, rank_configs
-from warpsweep.store import Result, TrialFolder, find_trials
-
-_MOST_ROWS = 60
+log = logging.getLogger(__name__)
 
 
 def conclude(root: Path) -> int:
     """Print the outcome of the trials in `root`, and return the exit status."""
-    configs = rank_configs(find_trials(root))
-    results = {folder: result for config in configs for folder, result in config.results.items()}
-    if TrialFolder(root) in results:
-        _print_trial(root, results[TrialFolder(root)])
+    trials = read_trials([root])
+    if trials[0].folder.path == root and trials[0].result:
+        _print_trial(root, trials[0].result)
     else:
-        _print_sweep(root, configs)
-    return int(any(result.status == "failed" for result in results.values()))
+        parts = split_by_data(trials)
+        for name, data in describe_data(parts).items():
+            if len(parts) > 1:
+                print(f"\nData {name} ({data}) is ranked apart from the other data.")
+            try:
+                present(rank(parts[name]), [root], data=name if len(parts) > 1 else None)
+            except Exception as error:  # The training went well, whatever became of its report.
+                log.warning(f"the report could not be written: {error!r}")
+    return int(any(trial.status == "failed" for trial in trials))
 
 
 def print_comparison(original: TrialFolder, rerun: TrialFolder) -> None:
@@ -48,39 +49,9 @@ def print_comparison(original: TrialFolder, rerun: TrialFolder) -> None:
 
 def _print_trial(folder: Path, result: Result) -> None:
     outcome = f"{result.status} after {result.epochs} epoch(s)"
-    if result.val_accuracy is not None:
-        outcome += f", validation accuracy {result.val_accuracy:.2%}"
-        outcome += f", test accuracy {result.test_accuracy:.2%}"
+    if result.status == "finished":
+        outcome += f", validation accuracy {percent(result.val_accuracy)}"
+        outcome += f", test accuracy {percent(result.test_accuracy)}"
     elif result.status == "diverged":
         outcome += ". Try a lower optimizer.lr"
-    print(f"{_shown(folder)}: {outcome}")
-
-
-def _print_sweep(root: Path, configs: Sequence[ConfigResults]) -> None:
-    settings = [dict(override.partition("=")[::2] for override in c.overrides) for c in configs]
-    keys = list(dict.fromkeys(key for own in settings for key in own))
-    table = Table(
-        *keys, "val accuracy", "over seeds", "trials", box=box.SIMPLE_HEAD, pad_edge=False
-    )
-    for config, own in zip(configs[:_MOST_ROWS], settings, strict=False):
-        accuracies = config.accuracies
-        statuses = Counter(r.status for r in config.results.values() if r.status != "finished")
-        notes = [f"{min(accuracies):.2%} to {max(accuracies):.2%}"] if accuracies[1:] else []
-        notes += [f"{count} {status}" for status, count in statuses.items()]
-        table.add_row(
-            *(own.get(key, "") for key in keys),
-            f"{fmean(accuracies):.2%}" if accuracies else "-",
-            ", ".join(notes) or "one seed",
-            " ".join(os.path.relpath(folder.path, root) for folder in config.results),
-        )
-    # Values are the user's text, not markup. Squeezed to a narrow terminal, they would be cut off.
-    Console(markup=False, emoji=False, highlight=False, width=1000).print(table)
-    if len(configs) > _MOST_ROWS:
-        print(f"{len(configs) - _MOST_ROWS} more configs are in {_shown(root)}")
-    if configs and configs[0].accuracies:
-        first = next(f for f, result in configs[0].results.items() if result.status == "finished")
-        print(f"Rerun the top row: warpsweep rerun {shlex.quote(_shown(first.path))}")
-
-
-def _shown(path: Path) -> str:
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    print(f"{visible(short_path(folder))}: {outcome}")

@@ -1,0 +1,106 @@
+"""What to type next: each config's overrides, and the commands that a report ends with."""
+
+import itertools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from warpsweep.analysis.overrides import overrides_for, value_text
+from warpsweep.analysis.ranking import ConfigResults, Ranking
+from warpsweep.analysis.text import counted, shell_words, short_path
+from warpsweep.config import DataConfig
+
+_MOST_CONTENDERS = 12
+_MOST_UNTESTED = 5
+_NEW_SEEDS = 3
+
+_Grid = dict[str, tuple[str, ...]]  # By the part of an override that ends with `=`.
+
+
+class Step(NamedTuple):
+    purpose: str
+    commands: list[str]
+
+
+def config_overrides(ranking: Ranking, configs: Sequence[ConfigResults]) -> list[list[str]]:
+    """What `warpsweep train` needs to train each config, whatever the seed and W&B settings."""
+    return [[o for o in own if not o.startswith("wandb.")] for own in _overrides(ranking, configs)]
+
+
+def next_steps(ranking: Ranking, roots: Sequence[Path], flags: Sequence[str]) -> list[Step]:
+    """`flags` are those that this report was made with."""
+    if not ranking.winner:
+        return []
+    example, data = ranking.winner.example, _data_at_hand(ranking)
+    rerun = ["warpsweep", "rerun", short_path(example.folder.path)]
+    if data.path and data.path != example.config.data.path:
+        rerun.append(f"data.path={value_text(str(data.path))}")
+    steps = [Step("Rerun the winner", [shell_words(rerun)])]
+
+    contenders, whom = _contenders(ranking)
+    if contenders:
+        used = {trial.config.seed for config in ranking.configs for trial in config.trials}
+        unused = (str(seed) for seed in itertools.count() if seed not in used)
+        seeds = f"seed={','.join(itertools.islice(unused, _NEW_SEEDS))}"
+        grids, folder = _merged(_overrides(ranking, contenders)), _unused_sibling(roots[0])
+        commands = []
+        for number, grid in enumerate(grids, 1):
+            place = short_path(folder / f"part{number}" if grids[1:] else folder)
+            axes = [key + ",".join(values) for key, values in grid.items()]
+            commands.append(["train", "-m", *axes, seeds, f"hydra.sweep.dir={value_text(place)}"])
+        commands.append(["report", *map(short_path, [*roots, folder]), *flags])
+        purpose = f"Add {_NEW_SEEDS} seeds to {whom}, and report again"
+        steps.append(Step(purpose, [shell_words(["warpsweep", *c]) for c in commands]))
+    return steps
+
+
+def _contenders(ranking: Ranking) -> tuple[list[ConfigResults], str]:
+    """The configs that more seeds could decide between, and words for them."""
+    winner, *others = ranking.configs
+    tied = [config for config in others if config.verdict == "tied"]
+    untested = [c for c in others if c.eligible and c.verdict == "unknown"]
+    if winner.interval:
+        untested = [c for c in untested if (c.mean or 0) >= winner.interval[0]]
+        if not (tied or untested):
+            return [], ""
+    untested = untested[: _MOST_UNTESTED - (not winner.testable)]
+    chosen = tied[: _MOST_CONTENDERS - 1 - len(untested)]
+    first = "" if chosen == tied else "first "
+    names = ["the winner"]
+    names += [f"the {first}{counted(len(chosen), 'config')} tied with it"] if chosen else []
+    names += [f"{counted(len(untested), 'untested rival')}"] if untested else []
+    return [winner, *chosen, *untested], " and ".join(names)
+
+
+def _overrides(ranking: Ranking, configs: Sequence[ConfigResults]) -> list[list[str]]:
+    data = _data_at_hand(ranking)
+    return [
+        overrides_for(t.config.with_values({"data": data}), ranking.keys, t.folder.read_overrides())
+        for t in (config.example for config in configs)
+    ]
+
+
+def _data_at_hand(ranking: Ranking) -> DataConfig:
+    """The trials saw the same data, but it may have moved between them."""
+    places = dict.fromkeys(t.config.data for c in ranking.configs for t in [c.example, *c.trials])
+    return min(places, key=lambda data: data.path is not None and not data.path.exists())
+
+
+def _merged(configs: Sequence[Sequence[str]]) -> list[_Grid]:
+    """Few grids that hold just these configs, since each command pays for starting up."""
+    parts = [[line.partition("=") for line in lines] for lines in configs]
+    grids: list[_Grid] = [{key + sign: (value,) for key, sign, value in own} for own in parts]
+    for key in dict.fromkeys(key for grid in grids for key in grid):
+        alike: dict[frozenset[object], _Grid] = {}
+        for grid in grids:
+            rest = frozenset((k, k == key or frozenset(values)) for k, values in grid.items())
+            if (first := alike.setdefault(rest, grid)) is not grid:
+                first[key] += grid[key]
+        grids = list(alike.values())
+    return grids
+
+
+def _unused_sibling(root: Path) -> Path:
+    root = root.resolve()
+    names = (f"{root.name}-seeds{number if number > 1 else ''}" for number in itertools.count(1))
+    return next(root.parent / name for name in names if not (root.parent / name).exists())

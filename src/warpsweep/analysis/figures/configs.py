@@ -1,0 +1,151 @@
+"""Plots that compare configs: the ranking, and the learning curves."""
+
+import logging
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from warpsweep.analysis.figures.canvas import (
+    ALARM,
+    VERDICT_COLORS,
+    as_logarithmic,
+    as_percent,
+    inches_for,
+    panel,
+    place,
+)
+from warpsweep.analysis.ranking import ConfigResults, Ranking
+from warpsweep.analysis.settings import key_label
+from warpsweep.analysis.text import shortened
+
+log = logging.getLogger(__name__)
+
+_MOST_ROWS = 16
+_MOST_COLUMNS = 6
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_CURVE_COLORS = ("#009e73", "#0072b2", "#e69f00", "#cc79a7", "#56b4e9", "#d55e00")
+_CURVES = {
+    "train_accuracy": "Training accuracy",
+    "val_accuracy": "Validation accuracy",
+    "train_loss": "Training loss",
+    "val_loss": "Validation loss",
+}
+
+
+def draw_ranking(ranking: Ranking) -> Figure | None:
+    """Each config's settings, beside its seeds, mean and interval."""
+    configs = [config for config in ranking.configs if config.accuracies][:_MOST_ROWS]
+    if not configs or len(ranking.configs) == 1:
+        return None
+    columns = [["#", *(str(row + 1) for row in range(len(configs)))]]
+    for key in ranking.keys[:_MOST_COLUMNS]:
+        labels = [ranking.label(key, config.settings.get(key)) for config in configs]
+        columns.append([shortened(text, 18) for text in (_short_key(key, ranking), *labels)])
+    widths = [inches_for(column) + 0.2 for column in columns]
+    width = max(3.5, 8.3 - sum(widths))
+    figure, axes = panel(width, 0.25 * len(configs), left=sum(widths) + 0.95, bottom=0.55)
+
+    colors = [VERDICT_COLORS[config.verdict] for config in configs]
+    across, up = figure.get_size_inches()
+    columns.append(["verdict", *(config.verdict for config in configs)])
+    for left, column in zip(np.cumsum([0.05, *widths]), columns, strict=True):
+        for row, text in enumerate(column):
+            color = colors[row - 1] if row and column is columns[-1] else None
+            at = left / across, (0.55 + 0.25 * (len(configs) - row + 0.35)) / up
+            figure.text(*at, text, color=color, weight="normal" if row else "bold")
+
+    seeds = [(a, row) for row, config in enumerate(configs) for a in config.accuracies.values()]
+    bars = [(row, *c.interval) for row, c in enumerate(configs) if c.interval]
+    for row, low, high in bars:
+        axes.plot(
+            [low, high], [row, row], color=colors[row], lw=6, alpha=0.25, solid_capstyle="butt"
+        )
+    axes.scatter(*zip(*seeds, strict=True), c=[colors[r] for _, r in seeds], marker="|", lw=1)
+    axes.scatter([c.mean or 0 for c in configs], range(len(configs)), c=colors, s=30, zorder=3)
+    for row, config in enumerate(configs):
+        if diverged := config.statuses["diverged"]:
+            at_right: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "ha": "right"}
+            axes.text(1, row, f"{diverged} diverged", color=ALARM, va="center", **at_right)
+    axes.set(ylim=(len(configs) - 0.5, -0.5), yticks=[])
+    axes.set_xlabel("Validation accuracy: seeds, their mean, and its 95% interval")
+    axes.spines["left"].set_visible(False)
+    as_percent(axes.xaxis, 6)
+    return figure
+
+
+def _short_key(key: str, ranking: Ranking) -> str:
+    """`lr` for `optimizer.lr`, unless another key ends the same."""
+    endings = [key_label(other).rpartition(".")[2] for other in ranking.keys]
+    ending = endings[ranking.keys.index(key)]
+    return ending if endings.count(ending) == 1 else key
+
+
+def draw_curves(ranking: Ranking) -> Figure | None:
+    """The mean over seeds, in a band from the lowest seed to the highest."""
+    shown = [(n, h) for n in _curve_choice(ranking) if (h := _history(ranking.configs[n])).size]
+    if not shown:
+        return None
+    legend_height = 0.2 * len(shown) + 0.15 if ranking.keys else 0
+    figure = Figure((9.5, 5.45 + legend_height))
+    for index, (metric, title) in enumerate(_CURVES.items()):
+        left, bottom = 0.65 + 4.75 * (index % 2), 3.1 - 2.6 * (index // 2) + legend_height
+        axes = place(figure, left, bottom, 3.95, 2.0)
+        _draw_metric(axes, metric, [history[:, :, index] for _, history in shown])
+        axes.set_title(title)
+        if index > 1:
+            axes.xaxis.set_label_coords(0.5, -0.15)
+            axes.set_xlabel("Epoch")
+    if ranking.keys:
+        names = [shortened(f"#{n + 1}  {ranking.name(ranking.configs[n])}", 110) for n, _ in shown]
+        lines = [Line2D([], [], color=color, lw=2) for color in _CURVE_COLORS[: len(shown)]]
+        figure.legend(lines, names, loc="lower left", bbox_to_anchor=(0.055, 0))
+    return figure
+
+
+def _curve_choice(ranking: Ranking) -> list[int]:
+    """The leaders, and for contrast the first config that is worse."""
+    places = list(range(min(len(ranking.configs), len(_CURVE_COLORS))))
+    worse = (n for n, c in enumerate(ranking.configs) if c.verdict == "worse" and c.eligible)
+    return [*places[:-1], max(places[-1], next(worse, 0))]
+
+
+def _history(config: ConfigResults) -> NDArray[np.float64]:
+    """By seed, epoch and metric, over the epochs that all its seeds have."""
+    logs = []
+    for trial in config.finished or config.trials:
+        try:
+            rows = [[row.get(name) for name in _CURVES] for row in trial.folder.read_metrics()]
+        except ValueError:
+            log.warning(f"{trial.folder.path} has damaged metrics, so its curves are left out")
+            continue
+        logs += [rows] if rows else []
+    epochs = min(map(len, logs), default=0)
+    return np.array([rows[:epochs] for rows in logs], float)
+
+
+def _draw_metric(axes: Axes, metric: str, histories: list[NDArray[np.float64]]) -> None:
+    # The winner is drawn last, to lie on top.
+    for seeds, color in reversed(list(zip(histories, _CURVE_COLORS, strict=False))):
+        epochs = np.arange(1, seeds.shape[1] + 1)
+        axes.fill_between(epochs, seeds.min(0), seeds.max(0), color=color, alpha=0.15, lw=0)
+        axes.plot(epochs, seeds.mean(0), color=color, lw=1.4, marker="." if len(epochs) < 6 else "")
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5], min_n_ticks=1))
+    values = np.concatenate([seeds.ravel() for seeds in histories])
+    values = values[values > 0]
+    if metric.endswith("accuracy"):
+        as_percent(axes.yaxis)
+        # The first epochs would squeeze the late ones, where configs differ, into a line.
+        late = np.concatenate([seeds[:, seeds.shape[1] // 8 :].ravel() for seeds in histories])
+        if (late := late[np.isfinite(late)]).size and (margin := np.ptp(late) / 12):
+            axes.set_ylim(late.min() - margin, late.max() + margin)
+    elif values.size and values.max() > 10 * values.min():
+        axes.set_yscale("log")
+        as_logarithmic(axes.yaxis, values.min(), values.max())
+    else:
+        axes.yaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 5, 10]))
+    axes.yaxis.grid(True)

@@ -1,0 +1,100 @@
+"""Plots of what settings do, alone and in pairs."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from warpsweep.analysis.effects import Effect, Level, crossed
+from warpsweep.analysis.figures.canvas import (
+    ALARM,
+    INK,
+    VERDICT_COLORS,
+    as_logarithmic,
+    as_percent,
+    inches_for,
+    panel,
+)
+from warpsweep.analysis.figures.grid import draw_grid
+from warpsweep.analysis.ranking import Ranking
+from warpsweep.analysis.text import shortened
+
+_WIDTH = 2.2
+_MOST_LEVELS = 12
+
+
+def draw_effect(effect: Effect, ranking: Ranking) -> Figure:
+    """A dot a config, on a scale that all settings share, and the mean at each level."""
+    levels = effect.levels[:_MOST_LEVELS]
+    labels = [] if effect.continuous else [shortened(level.label, 16) for level in levels]
+    crowded = inches_for(labels) * len(labels) > _WIDTH
+    figure, axes = panel(_WIDTH, 1.7, left=0.6, bottom=0.35 + crowded * 0.65 * inches_for(labels))
+    if effect.continuous:
+        spots = [np.array([c.settings[effect.key] for c in level.configs]) for level in levels]
+        low, high = spots[0].min(), spots[-1].max()
+        if low > 0 and high > 10 * low:
+            axes.set_xscale("log")
+            as_logarithmic(axes.xaxis, low, high)
+        else:
+            axes.locator_params("x", nbins=4)
+    else:
+        spots = [
+            n + np.linspace(-0.22, 0.22, len(v.configs) + 2)[1:-1] for n, v in enumerate(levels)
+        ]
+        # Configs come ranked, so an even spread would draw a slope that means nothing.
+        spots = [np.random.default_rng(0).permutation(own) for own in spots]
+        axes.set_xlim(-0.5, len(levels) - 0.5)
+        axes.set_xticks(range(len(levels)), labels)
+        if crowded:
+            axes.tick_params("x", labelrotation=40, labelrotation_mode="xtick")
+    _draw_levels(axes, levels, spots)
+    means = [config.mean or 0 for config in ranking.configs if config.eligible]
+    margin = (max(means) - min(means)) / 10 or 0.005
+    axes.set_ylim(min(means) - margin, max(means) + margin)
+    as_percent(axes.yaxis)
+    axes.set_title(shortened(effect.name, 26))
+    return figure
+
+
+def _draw_levels(axes: Axes, levels: Sequence[Level], spots: Sequence[np.ndarray]) -> None:
+    placed = [
+        pair
+        for level, own in zip(levels, spots, strict=True)
+        for pair in zip(own, level.configs, strict=True)
+    ]
+    dots = np.array([(x, config.mean) for x, config in placed if config.eligible]).reshape(-1, 2)
+    size, alpha = (4.5, 0.55) if len(dots) < 100 else (2.5, 0.35)
+    axes.plot(*dots.T, "o", color=VERDICT_COLORS["tied"], ms=size, alpha=alpha, mew=0)
+    means = np.array([level.mean for level in levels], float)
+    axes.plot([np.median(own) for own in spots], means, "D-", color=INK, ms=4.5, lw=1.2)
+    if diverged := [x for x, config in placed if not config.eligible]:
+        on_floor = axes.get_xaxis_transform()
+        axes.plot(diverged, [0.03] * len(diverged), "x", color=ALARM, ms=5, transform=on_floor)
+
+
+def draw_heat_map(one: Effect, other: Effect) -> Figure | None:
+    """Mean accuracy over the other settings."""
+    # Long labels read better beside rows than under columns.
+    columns, rows = sorted((one, other), key=lambda e: sum(len(v.label) for v in e.levels))
+    cells = [row[:_MOST_LEVELS] for row in crossed(rows, columns)[:_MOST_LEVELS]]
+    means = np.array([[cell.mean for cell in row] for row in cells], float)
+    if not np.isfinite(means).any():
+        return None
+    # A few hopeless cells would leave all the others one colour.
+    floor = np.nanquantile(means, 0.15, method="lower")
+    shades = np.clip((means - floor) / (np.nanmax(means) - floor or 1), 0, 1)
+    across, down = ([level.label for level in e.levels[:_MOST_LEVELS]] for e in (columns, rows))
+    return draw_grid(
+        0.08 + 0.8 * shades,
+        [[_cell_text(cell) for cell in row] for row in cells],
+        (columns.name, across),
+        (rows.name, down),
+        cell=(max(0.68, 1.9 / len(across)), max(0.3, 1.1 / len(down))),
+    )
+
+
+def _cell_text(cell: Level) -> str:
+    if cell.mean is None:
+        return "diverged" if cell.diverged else ""
+    return f"{cell.mean:.2%}{'*' if cell.diverged else ''}"

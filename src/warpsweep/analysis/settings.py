@@ -1,0 +1,84 @@
+"""A config as flat settings, and those among them that tell configs apart."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+Settings = dict[str, Any]
+
+# Each config group, and the key that says which of its options a trial has.
+OPTION_KEYS = {
+    "data": "data.source",
+    "preprocess": "preprocess.name",
+    "augment": "augment.name",
+    "model": "model.name",
+    "optimizer": "optimizer.kind",
+}
+
+
+def flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:
+    """By dotted key. Lists become tuples, so that values can be hashed."""
+    flat: Settings = {}
+    for name, value in tree.items():
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{name}.")
+        else:
+            flat[f"{prefix}{name}"] = _hashable(value)
+    return flat
+
+
+class _FrozenDict(dict[str, Any]):
+    def __hash__(self) -> int:  # type: ignore[override]
+        return hash(frozenset(self.items()))
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return _FrozenDict({name: _hashable(item) for name, item in value.items()})
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
+
+
+def section_of(key: str) -> str:
+    return key.partition(".")[0]
+
+
+def swept_keys(configs: Sequence[Settings]) -> list[str]:
+    """The keys that vary, less those that merely follow from an option, as `augment.alpha` does
+    from `augment=none,elastic`."""
+    swept = []
+    for key in dict.fromkeys(key for config in configs for key in config):
+        option_key = OPTION_KEYS.get(section_of(key), "")
+        values = defaultdict(set)
+        for config in configs:
+            values[None if key == option_key else config.get(option_key)].add(config.get(key))
+        if any(len(own) > 1 for own in values.values()):
+            swept.append(key)
+    sections = [*OPTION_KEYS, *map(section_of, swept)]
+    return sorted(swept, key=lambda key: sections.index(section_of(key)))
+
+
+def key_label(key: str) -> str:
+    """As on the command line: `augment`, not `augment.name`."""
+    return section_of(key) if key in OPTION_KEYS.values() else key
+
+
+def value_labels(values: Sequence[Any]) -> dict[Any, str]:
+    """Numbers get the fewest digits, from three, that keep them apart."""
+    for digits in range(3, 18):
+        labels = {value: _label(value, digits) for value in values}
+        if len(set(labels.values())) == len(labels):
+            break
+    return labels
+
+
+def _label(value: Any, digits: int) -> str:
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return str(value).lower()
+        case float():
+            return f"{value:.{digits}g}"
+        case tuple():
+            return f"[{','.join(_label(item, digits) for item in value)}]"
+    return str(value)

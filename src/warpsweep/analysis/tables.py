@@ -1,0 +1,131 @@
+"""The ranking as rows: for people, for spreadsheets and for programs."""
+
+import csv
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from warpsweep.analysis.answer import caveat, explanation, headline, interval_text, mishaps
+from warpsweep.analysis.commands import Step, config_overrides
+from warpsweep.analysis.overrides import value_text
+from warpsweep.analysis.ranking import ConfigResults, Ranking
+from warpsweep.analysis.settings import key_label
+from warpsweep.analysis.text import percent, shell_words, short_path, visible
+
+_MISHAPS = ("diverged", "failed", "pruned", "unfinished")
+_MOST_PRINTED = 40
+
+
+def readable_table(ranking: Ranking, root: Path) -> tuple[list[str], list[list[str]]]:
+    """The headings, and a row a config."""
+    headings = ["#", *(visible(key_label(key)) for key in ranking.keys)]
+    headings += ["val accuracy", "95% interval", "verdict", "seeds", "trials"]
+    rows = [
+        [
+            str(place),
+            *ranking.labels(config),
+            percent(config.mean),
+            interval_text(config),
+            config.verdict,
+            _seeds_text(config),
+            " ".join(_trial_name(trial.folder.path, root) for trial in config.trials),
+        ]
+        for place, config in enumerate(ranking.configs, 1)
+    ]
+    return headings, rows
+
+
+def text_table(ranking: Ranking, root: Path) -> str:
+    """The top rows, never squeezed to a terminal's width, which would cut values off."""
+    headings, rows = readable_table(ranking, root)
+    table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
+    for row in rows[:_MOST_PRINTED]:
+        table.add_row(*row)
+    text = io.StringIO()
+    Console(file=text, markup=False, emoji=False, color_system=None, width=10**4).print(table)
+    lines = [line.rstrip() for line in text.getvalue().splitlines()]
+    lines[1] = "-" * len(lines[1])  # Not every terminal's encoding has box drawing.
+    if rest := rows[_MOST_PRINTED:]:
+        lines.append(f"The report has the other {len(rest):,}.")
+    return "\n".join(lines)
+
+
+def _seeds_text(config: ConfigResults) -> str:
+    finished = len(config.accuracies)
+    if others := mishaps(config.statuses):
+        return ", ".join([f"{finished} finished", *others] if finished else others)
+    return str(finished)
+
+
+def _trial_name(path: Path, root: Path) -> str:
+    return visible(os.path.relpath(path, root) if path != root else short_path(path))
+
+
+def records(ranking: Ranking) -> list[dict[str, Any]]:
+    """Flat, a record a config, with numbers as numbers and on validation data alone."""
+    return [
+        {
+            "rank": place,
+            **{key_label(key): _cell(config.settings.get(key)) for key in ranking.keys},
+            "val_accuracy": config.mean,
+            "interval_low": config.interval[0] if config.interval else None,
+            "interval_high": config.interval[1] if config.interval else None,
+            "verdict": config.verdict,
+            "seeds": len(config.accuracies),
+            **{status: config.statuses[status] for status in _MISHAPS},
+        }
+        for place, config in enumerate(ranking.configs, 1)
+    ]
+
+
+def _cell(value: Any) -> Any:
+    return value_text(value) if isinstance(value, tuple | bool) else value
+
+
+def write_csv(ranking: Ranking, path: Path) -> None:
+    rows = records(ranking)
+    for row, overrides in zip(rows, config_overrides(ranking, ranking.configs), strict=True):
+        row["test_accuracy"] = ranking.test_accuracy if row["rank"] == 1 else None
+        row["overrides"] = shell_words(overrides)
+    # Without the byte order mark, Excel misreads all but ASCII.
+    with path.open("w", encoding="utf-8-sig", newline="") as file:
+        lines = [rows[0].keys(), *(row.values() for row in rows)]
+        csv.writer(file).writerows(map(_inert, line) for line in lines)
+
+
+def _inert(cell: Any) -> Any:
+    """Text that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
+    if not isinstance(cell, str):
+        return cell
+    return "'" * cell.lstrip().startswith(("=", "+", "-", "@")) + visible(cell)
+
+
+def as_json(ranking: Ranking, steps: Sequence[Step]) -> dict[str, Any]:
+    overrides = config_overrides(ranking, ranking.configs)
+    configs = [
+        {
+            "overrides": own,
+            "settings": {key_label(key): config.settings.get(key) for key in ranking.keys},
+            "seeds": list(config.accuracies),
+            "mean": config.mean,
+            "interval": config.interval,
+            "verdict": config.verdict,
+            **{status: config.statuses[status] for status in _MISHAPS},
+            "trials": [short_path(trial.folder.path) for trial in config.trials],
+        }
+        for config, own in zip(ranking.configs, overrides, strict=True)
+    ]
+    if ranking.winner:
+        configs[0]["test_accuracy"] = ranking.test_accuracy
+    return {
+        "answer": " ".join([headline(ranking), *explanation(ranking)]),
+        "caveat": caveat(ranking),
+        "configs": configs,
+        "commands": [command for step in steps for command in step.commands],
+    }
