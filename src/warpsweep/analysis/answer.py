@@ -16,16 +16,20 @@ def headline(ranking: Ranking) -> str:
         return f"No trial has finished{' yet' if ranking.statuses['unfinished'] else ''}."
     if len(ranking.configs) == 1:
         return f"One config, with {percent(winner.mean)} validation accuracy."
-    name = ranking.name(winner)
     if winner.verdict == "unknown":
-        return f"{name} leads, but that may be luck."
+        return "This config leads, but that may be luck:"
     if tied := _having(ranking, "tied"):
-        return f"Use {name}. Its lead over {counted(len(tied), 'other config')} may be luck."
+        return f"Use this config, though its lead over {counted(len(tied), 'other')} may be luck:"
     if _having(ranking, "unknown"):
-        return f"Use {name}. It is the best of the configs that can be judged."
+        return "Use this config, the best of those that can be judged:"
     if not any(config.testable for config in ranking.configs[1:]):
-        return f"Use {name}. It is the only config that never diverged."
-    return f"Use {name}. Its lead is real."
+        return "Use this config, the only one that never diverged:"
+    return "Use this config. Its lead is more than luck:"
+
+
+def choice(ranking: Ranking) -> list[str]:
+    """The settings that the headline points to."""
+    return ranking.named_settings(ranking.winner) if ranking.winner else []
 
 
 def explanation(ranking: Ranking) -> list[str]:
@@ -65,7 +69,10 @@ def explanation(ranking: Ranking) -> list[str]:
 def tally(ranking: Ranking) -> str:
     total = counted(ranking.statuses.total(), "trial")
     text = f"{total} of {counted(len(ranking.configs), 'config')}: "
-    text += f"{ranking.statuses['finished']:,} finished"
+    finished = ranking.statuses["finished"]
+    text += (
+        f"{finished:,} finished" if mishaps(ranking.statuses) or finished == 1 else "all finished"
+    )
     text += "".join(f", {mishap}" for mishap in mishaps(ranking.statuses)) + "."
     if ranking.statuses["unfinished"]:
         text += " The answer may change when the rest have ended."

@@ -102,5 +102,6 @@ def _read_option(file: Path) -> dict[str, Any]:
     own = yaml.safe_load(file.read_bytes())
     merged: dict[str, Any] = {}
     for name in own.pop("defaults", ["_self_"]):
-        merged |= own if name == "_self_" else _read_option(file.with_stem(name))
+        if not name.startswith("/"):  # /any_keys holds no values.
+            merged |= own if name == "_self_" else _read_option(file.with_stem(name))
     return merged

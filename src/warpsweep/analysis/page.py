@@ -45,6 +45,7 @@ def write_page(
         ranking=ranking,
         title=", ".join(visible(root.resolve().name) for root in roots),
         headline=answer.headline(ranking),
+        choice=answer.choice(ranking),
         explanation=answer.explanation(ranking),
         caveat=answer.caveat(ranking),
         headings=headings,

@@ -102,13 +102,16 @@ class Ranking:
     def labels(self, config: ConfigResults) -> list[str]:
         return [self.label(key, config.settings.get(key)) for key in self.keys]
 
-    def name(self, config: ConfigResults) -> str:
-        """Such as `augment=elastic optimizer.lr=0.005`."""
-        return " ".join(
+    def named_settings(self, config: ConfigResults) -> list[str]:
+        """Such as `augment=elastic` and `optimizer.lr=0.005`."""
+        return [
             f"{visible(key_label(key))}={self.label(key, config.settings[key])}"
             for key in self.keys
             if key in config.settings
-        )
+        ]
+
+    def name(self, config: ConfigResults) -> str:
+        return " ".join(self.named_settings(config)) or "the defaults"
 
 
 def rank(trials: Sequence[Trial]) -> Ranking:

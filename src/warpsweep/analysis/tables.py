@@ -11,7 +11,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from warpsweep.analysis.answer import caveat, explanation, headline, interval_text, mishaps
+from warpsweep.analysis.answer import caveat, choice, explanation, headline, interval_text, mishaps
 from warpsweep.analysis.commands import Step, config_overrides
 from warpsweep.analysis.overrides import value_text
 from warpsweep.analysis.ranking import ConfigResults, Ranking
@@ -34,7 +34,7 @@ def readable_table(ranking: Ranking, root: Path) -> tuple[list[str], list[list[s
             interval_text(config),
             config.verdict,
             _seeds_text(config),
-            " ".join(_trial_name(trial.folder.path, root) for trial in config.trials),
+            _trials_text(config, root),
         ]
         for place, config in enumerate(ranking.configs, 1)
     ]
@@ -63,8 +63,18 @@ def _seeds_text(config: ConfigResults) -> str:
     return str(finished)
 
 
-def _trial_name(path: Path, root: Path) -> str:
-    return visible(os.path.relpath(path, root) if path != root else short_path(path))
+def _trials_text(config: ConfigResults, root: Path) -> str:
+    """Such as `3-5 ../more/0-2`."""
+    runs: list[list[Path]] = []
+    for trial in config.trials:
+        inside = trial.folder.path != root
+        path = Path(os.path.relpath(trial.folder.path, root) if inside else short_path(root))
+        follows = path.name.isdecimal() and path.with_name(str(int(path.name) - 1))
+        if runs and runs[-1][-1] == follows:
+            runs[-1].append(path)
+        else:
+            runs.append([path])
+    return visible(" ".join(f"{run[0]}-{run[-1].name}" if run[1:] else str(run[0]) for run in runs))
 
 
 def records(ranking: Ranking) -> list[dict[str, Any]]:
@@ -95,7 +105,7 @@ def write_csv(ranking: Ranking, path: Path) -> None:
         row["overrides"] = shell_words(overrides)
     # Without the byte order mark, Excel misreads all but ASCII.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
-        lines = [rows[0].keys(), *(row.values() for row in rows)]
+        lines = [list(rows[0]), *(list(row.values()) for row in rows)]
         csv.writer(file).writerows(map(_inert, line) for line in lines)
 
 
@@ -124,7 +134,8 @@ def as_json(ranking: Ranking, steps: Sequence[Step]) -> dict[str, Any]:
     if ranking.winner:
         configs[0]["test_accuracy"] = ranking.test_accuracy
     return {
-        "answer": " ".join([headline(ranking), *explanation(ranking)]),
+        "answer": " ".join([headline(ranking), *choice(ranking)]),
+        "explanation": " ".join(explanation(ranking)),
         "caveat": caveat(ranking),
         "configs": configs,
         "commands": [command for step in steps for command in step.commands],

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from warpsweep.analysis.answer import caveat, explanation, headline
+from warpsweep.analysis.answer import caveat, choice, explanation, headline
 from warpsweep.analysis.commands import next_steps
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.analysis.tables import as_json, text_table, write_csv
@@ -57,8 +57,9 @@ def present(
 def _print_ranking(ranking: Ranking, root: Path) -> None:
     width = min(shutil.get_terminal_size((_WIDEST_PROSE, 0)).columns, _WIDEST_PROSE)
     prose = textwrap.TextWrapper(width, break_long_words=False, break_on_hyphens=False)
-    opening = prose.fill(headline(ranking))
-    print(f"\x1b[1m{opening}\x1b[0m" if sys.stdout.isatty() else opening)
+    print(prose.fill(headline(ranking)))
+    if settings := " ".join(choice(ranking)):
+        print(f"  \x1b[1m{settings}\x1b[0m" if sys.stdout.isatty() else f"  {settings}")
     print(prose.fill(" ".join(explanation(ranking))), end="\n\n")
     print(text_table(ranking, root), end="\n\n", flush=True)
     if any(config.interval for config in ranking.configs):

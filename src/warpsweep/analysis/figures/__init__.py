@@ -29,7 +29,7 @@ def draw_plots(ranking: Ranking, effects: Sequence[Effect]) -> list[Plot]:
         drawn = [("ranking", "", draw_ranking(ranking)), ("curves", "", draw_curves(ranking))]
         drawn += [("effect", e.name, draw_effect(e, ranking)) for e in effects[:_MOST_EFFECTS]]
         drawn += [
-            ("heatmap", f"{one.name} by {other.name}", draw_heat_map(one, other))
+            ("heatmap", f"{one.name} by {other.name}", draw_heat_map(one, other, ranking))
             for one, other in pairs(effects)[:_MOST_HEAT_MAPS]
         ]
         if ranking.winner and ranking.evaluation:

@@ -10,9 +10,9 @@ from unicodedata import east_asian_width
 
 import matplotlib
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
+from matplotlib.axis import Axis, YAxis
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +64,7 @@ def place(figure: Figure, left: float, bottom: float, width: float, height: floa
 
 def panel(width: float, height: float, left: float, bottom: float) -> tuple[Figure, Axes]:
     """A figure around axes of the given size, with room for a title."""
-    figure = Figure((left + width + 0.25, bottom + height + 0.32))
+    figure = Figure((left + width + 0.15, bottom + height + 0.32))
     return figure, place(figure, left, bottom, width, height)
 
 
@@ -74,19 +74,19 @@ def inches_for(labels: Iterable[str]) -> float:
     return _INCHES_A_CHARACTER * max(widths, default=0)
 
 
-def as_percent(axis: Axis, ticks: int = 4) -> None:
+def as_percent(axis: Axis, ticks: int = 5) -> None:
     axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(PercentFormatter(1))
+    axis.set_major_formatter(
+        lambda value, _: f"{round(100 * value, 6):g}%" if value < 1.000001 else ""
+    )
     axis.grid(True)
 
 
 def as_logarithmic(axis: Axis, low: float, high: float) -> None:
     """Plain numbers, since the stock labels are mathtext, which is off and slow."""
-    round_numbers = [m * 10.0**e for e in range(-40, 40) for m in (1, 3)]
-    ticks = [tick for tick in round_numbers if low <= tick <= high]
-    if len(ticks) > 5:
-        ticks = [tick for tick in ticks if tick in round_numbers[::2]]
-    ticks = ticks[:: len(ticks) // 6 + 1]
+    steps = (1, 2, 5) if high < 100 * low and isinstance(axis, YAxis) else (1,)
+    candidates = LogLocator(subs=steps, numticks=7).tick_values(low, high)
+    ticks = [tick for tick in candidates if low <= tick <= high]
     axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
     axis.set_minor_locator(NullLocator())
 

@@ -1,7 +1,6 @@
 """Plots that compare configs: the ranking, and the learning curves."""
 
 import logging
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -11,7 +10,6 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from warpsweep.analysis.figures.canvas import (
-    ALARM,
     VERDICT_COLORS,
     as_logarithmic,
     as_percent,
@@ -39,8 +37,8 @@ _CURVES = {
 
 def draw_ranking(ranking: Ranking) -> Figure | None:
     """Each config's settings, beside its seeds, mean and interval."""
-    configs = [config for config in ranking.configs if config.accuracies][:_MOST_ROWS]
-    if not configs or len(ranking.configs) == 1:
+    configs = [config for config in ranking.configs if config.eligible][:_MOST_ROWS]
+    if len(configs) < 2:
         return None
     columns = [["#", *(str(row + 1) for row in range(len(configs)))]]
     for key in ranking.keys[:_MOST_COLUMNS]:
@@ -59,18 +57,15 @@ def draw_ranking(ranking: Ranking) -> Figure | None:
             at = left / across, (0.55 + 0.25 * (len(configs) - row + 0.35)) / up
             figure.text(*at, text, color=color, weight="normal" if row else "bold")
 
-    seeds = [(a, row) for row, config in enumerate(configs) for a in config.accuracies.values()]
+    rows = [row for row, config in enumerate(configs) for _ in config.accuracies]
+    seeds = [accuracy for config in configs for accuracy in config.accuracies.values()]
     bars = [(row, *c.interval) for row, c in enumerate(configs) if c.interval]
     for row, low, high in bars:
         axes.plot(
             [low, high], [row, row], color=colors[row], lw=6, alpha=0.25, solid_capstyle="butt"
         )
-    axes.scatter(*zip(*seeds, strict=True), c=[colors[r] for _, r in seeds], marker="|", lw=1)
+    axes.scatter(seeds, rows, c=[colors[row] for row in rows], marker="|", lw=1)
     axes.scatter([c.mean or 0 for c in configs], range(len(configs)), c=colors, s=30, zorder=3)
-    for row, config in enumerate(configs):
-        if diverged := config.statuses["diverged"]:
-            at_right: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "ha": "right"}
-            axes.text(1, row, f"{diverged} diverged", color=ALARM, va="center", **at_right)
     axes.set(ylim=(len(configs) - 0.5, -0.5), yticks=[])
     axes.set_xlabel("Validation accuracy: seeds, their mean, and its 95% interval")
     axes.spines["left"].set_visible(False)

@@ -40,7 +40,7 @@ def draw_grid(
     for y, row in enumerate(texts):
         for x, text in enumerate(row):
             if text:
-                color = "white" if shades[y, x] > 0.6 else INK
+                color = "white" if shades[y, x] > 0.63 else INK
                 axes.text(x, y, text, color=color, size=min(font, 8.5), ha="center", va="center")
     axes.set(xticks=[], yticks=[], frame_on=False)
     axes.set_xlabel(shortened(across[0], 26), weight="bold")

@@ -20,7 +20,6 @@ from warpsweep.analysis.figures.grid import draw_grid
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.analysis.text import shortened
 
-_WIDTH = 2.2
 _MOST_LEVELS = 12
 
 
@@ -28,8 +27,9 @@ def draw_effect(effect: Effect, ranking: Ranking) -> Figure:
     """A dot a config, on a scale that all settings share, and the mean at each level."""
     levels = effect.levels[:_MOST_LEVELS]
     labels = [] if effect.continuous else [shortened(level.label, 16) for level in levels]
-    crowded = inches_for(labels) * len(labels) > _WIDTH
-    figure, axes = panel(_WIDTH, 1.7, left=0.6, bottom=0.35 + crowded * 0.65 * inches_for(labels))
+    width = 1.55 if len(levels) < 3 else 3.95 if len(labels) > 4 else 2.35
+    crowded = inches_for(labels) * len(labels) > width
+    figure, axes = panel(width, 1.7, left=0.55, bottom=0.35 + crowded * 0.65 * inches_for(labels))
     if effect.continuous:
         spots = [np.array([c.settings[effect.key] for c in level.configs]) for level in levels]
         low, high = spots[0].min(), spots[-1].max()
@@ -53,7 +53,7 @@ def draw_effect(effect: Effect, ranking: Ranking) -> Figure:
     margin = (max(means) - min(means)) / 10 or 0.005
     axes.set_ylim(min(means) - margin, max(means) + margin)
     as_percent(axes.yaxis)
-    axes.set_title(shortened(effect.name, 26))
+    axes.set_title(shortened(effect.name, int(12 * width)))
     return figure
 
 
@@ -73,7 +73,7 @@ def _draw_levels(axes: Axes, levels: Sequence[Level], spots: Sequence[np.ndarray
         axes.plot(diverged, [0.03] * len(diverged), "x", color=ALARM, ms=5, transform=on_floor)
 
 
-def draw_heat_map(one: Effect, other: Effect) -> Figure | None:
+def draw_heat_map(one: Effect, other: Effect, ranking: Ranking) -> Figure | None:
     """Mean accuracy over the other settings."""
     # Long labels read better beside rows than under columns.
     columns, rows = sorted((one, other), key=lambda e: sum(len(v.label) for v in e.levels))
@@ -81,16 +81,18 @@ def draw_heat_map(one: Effect, other: Effect) -> Figure | None:
     means = np.array([[cell.mean for cell in row] for row in cells], float)
     if not np.isfinite(means).any():
         return None
-    # A few hopeless cells would leave all the others one colour.
-    floor = np.nanquantile(means, 0.15, method="lower")
-    shades = np.clip((means - floor) / (np.nanmax(means) - floor or 1), 0, 1)
+    # One scale for all maps, so that a small difference looks small. It starts above the worst
+    # configs, since a few hopeless ones would leave all the others one colour.
+    scores = [config.mean or 0 for config in ranking.configs if config.eligible]
+    floor = np.quantile(scores, 0.2, method="lower")
+    shades = np.clip((means - floor) / (max(scores) - floor or 1), 0, 1)
     across, down = ([level.label for level in e.levels[:_MOST_LEVELS]] for e in (columns, rows))
     return draw_grid(
         0.08 + 0.8 * shades,
         [[_cell_text(cell) for cell in row] for row in cells],
         (columns.name, across),
         (rows.name, down),
-        cell=(max(0.68, 1.9 / len(across)), max(0.3, 1.1 / len(down))),
+        cell=(max(0.68, 1.8 / len(across)), max(0.3, 1.3 / len(down))),
     )
 
 
