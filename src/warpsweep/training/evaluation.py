@@ -26,17 +26,17 @@ def scoring_batch_size(image_shape: tuple[int, ...]) -> int:
 
 def score_split(engine: Engine, split: Split, preprocessor: Preprocessor) -> list[Scores]:
     """Each trial's scores, as NumPy arrays."""
-    size = scoring_batch_size(split.images.shape[1:])
     parts = [
         jax.device_get(engine.score(images, labels))
-        for images, labels in _batches(split, size, preprocessor)
+        for images, labels in scoring_batches(split, preprocessor)
     ]
     columns = [np.concatenate(column, axis=1) for column in zip(*parts, strict=True)]
     return [Scores(*row) for row in zip(*(c[:, : split.size] for c in columns), strict=True)]
 
 
-def _batches(split: Split, size: int, preprocessor: Preprocessor) -> Iterator[tuple[Any, Any]]:
+def scoring_batches(split: Split, preprocessor: Preprocessor) -> Iterator[tuple[Any, Any]]:
     """Full batches, which keeps to one compilation: the last one wraps around."""
+    size = scoring_batch_size(split.images.shape[1:])
     count = math.ceil(split.size / size)
     block = min(count, _BATCHES_A_BLOCK)
     for first in range(0, count, block):

@@ -1,0 +1,66 @@
+"""warpsweep from a notebook or a script. Refused input raises `InputError`."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from warpsweep.api.process import in_own_process
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Location = str | PathLike[str]
+
+
+def train(*overrides: str, config_dir: Location | None = None) -> "DataFrame":
+    """Train a trial, or a grid if an override has several values. Returns `load_results` of it.
+
+    warpsweep.train("model.dropout=0,0.25", "seed=0,1,2", "train.epochs=10")
+    """
+    words = _checked(overrides)
+    return load_results(in_own_process("commands:train", words, _paths(config_dir)))
+
+
+def rerun(
+    trial: Location,
+    *overrides: str,
+    out: Location | None = None,
+    config_dir: Location | None = None,
+) -> "DataFrame":
+    """Train an earlier trial again from its start, into a new folder."""
+    arguments = _path(trial), _checked(overrides), out and _path(out), _paths(config_dir)
+    return load_results(in_own_process("commands:rerun", *arguments))
+
+
+def load_results(*folders: Location) -> "DataFrame":
+    """A row for each trial in these folders: its settings, then its folder and results."""
+    from warpsweep.api.table import results_table
+
+    return results_table(_paths(folders))
+
+
+def predict(
+    trials: Location | Iterable[Location], images: Location | Iterable[Location]
+) -> "DataFrame":
+    """The `path`, `label` and `probability` of each image, by one trial or the mean of several."""
+    from pandas import DataFrame
+
+    return DataFrame(in_own_process("prediction:label_images", _paths(trials), _paths(images)))
+
+
+def _checked(overrides: tuple[str, ...]) -> tuple[str, ...]:
+    for override in overrides:
+        if not isinstance(override, str):
+            raise TypeError(f'give each override as its own string, "KEY=VALUE", not {override!r}')
+    return overrides
+
+
+def _path(location: Location) -> Path:
+    return Path(location).expanduser()
+
+
+def _paths(given: Location | Iterable[Location] | None) -> list[Path]:
+    if given is None:
+        return []
+    return [_path(given)] if isinstance(given, str | PathLike) else list(map(_path, given))

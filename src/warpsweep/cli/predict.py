@@ -1,0 +1,42 @@
+"""warpsweep predict"""
+
+import argparse
+import json
+from pathlib import Path
+
+
+def run(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="warpsweep predict",
+        usage="%(prog)s TRIAL... --images PATH... [--json]",
+        description="Label images with a trial's own preprocessing and class names. Several "
+        "trials are an ensemble: their probabilities are averaged.",
+    )
+    parser.add_argument("trials", nargs="+", type=Path, metavar="TRIAL", help="a trial's folder")
+    parser.add_argument(
+        "--images",
+        nargs="+",
+        action="extend",
+        type=Path,
+        required=True,
+        metavar="PATH",
+        help="image files, or folders that hold them at any depth",
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    args = parser.parse_intermixed_args(argv)
+
+    from rich.cells import cell_len, set_cell_size
+
+    from warpsweep.analysis.text import visible
+    from warpsweep.api.prediction import label_images
+
+    predictions = label_images(args.trials, args.images)
+    if args.json:
+        rows = ",\n".join(f"  {json.dumps(prediction._asdict())}" for prediction in predictions)
+        print(f"[\n{rows}\n]")
+        return 0
+    labels = {label: visible(label) for label in {p.label for p in predictions}}
+    width = max(map(cell_len, labels.values()))
+    for path, label, probability in predictions:
+        print(f"{set_cell_size(labels[label], width)}  {probability:6.1%}  {visible(path)}")
+    return 0
