@@ -1,3 +1,6 @@
+import os
+import unicodedata
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -44,7 +47,7 @@ def test_a_class_keeps_its_label_in_a_split_that_lacks_another(tmp_path, write_i
     write_images(tmp_path / "test", {"b": 3}, seed=1)
     assert load(tmp_path).test.labels.tolist() == [1, 1, 1]
     write_images(tmp_path / "test", {"c": 3})
-    with pytest.raises(InputError, match="class 'c' is in the test folder"):
+    with pytest.raises(InputError, match="class 'c' is in the test split"):
         load(tmp_path)
 
 
@@ -91,17 +94,113 @@ def test_faults_are_named(tmp_path, write_images):
         load(tmp_path)
 
 
-def test_a_picture_decodes_alike_however_it_was_saved(tmp_path):
-    grey = np.random.default_rng(0).integers(0, 256, (6, 9), dtype=np.uint8)
-    picture = Image.fromarray(grey)
-    picture.convert("RGB").save(tmp_path / "rgb.bmp")
-    picture.convert("P").save(tmp_path / "palette.png")
-    picture.convert("CMYK").save(tmp_path / "cmyk.tiff")
-    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "deep.png")
-    Image.fromarray(grey.astype(np.uint16) * 257).save(tmp_path / "deep.pgm")
-    Image.fromarray(np.dstack([0 * grey, 255 - grey])).save(tmp_path / "ink on nothing.png")
-    exif = Image.Exif()
-    exif[0x0112] = 6  # To be shown a quarter turn clockwise.
-    picture.rotate(90, expand=True).save(tmp_path / "turned.png", exif=exif)
-    images = decode_images(find_images([tmp_path]), (6, 9, 1))
-    np.testing.assert_array_equal(images, [grey[..., None]] * 7)
+def test_a_cached_folder_is_not_decoded_again_and_repeats_its_notices(
+    tmp_path, write_images, caplog
+):
+    root = write_images(tmp_path, {"a": 9, "b": 9})
+    pages = [Image.new("L", (30, 20), shade) for shade in (50, 200)]
+    pages[0].save(root / "a" / "pages.tif", save_all=True, append_images=pages[1:])
+    caplog.set_level("INFO", "warpsweep")
+    first = load(root)
+    assert "Decoding 19 images" in caplog.text
+    caplog.clear()
+    assert load(root).fingerprint == first.fingerprint
+    assert "Decoding" not in caplog.text
+    assert "resized 1 of the 19 images to 16x16" in caplog.text
+    assert f"first frame or page is used of {root}/a/pages.tif" in caplog.text
+
+
+def test_the_cache_notices_a_move_a_restored_date_and_its_own_damage(
+    tmp_path, write_images, monkeypatch
+):
+    monkeypatch.setenv("WARPSWEEP_CACHE", str(tmp_path / "cache"))
+    root = write_images(tmp_path / "images", {"a": 9, "b": 9})
+    file = root / "a" / "x.bmp"
+    Image.new("L", (16, 16), 1).save(file)
+    seen, stat = [load(root).fingerprint], file.stat()
+    Image.new("L", (16, 16), 2).save(file)
+    os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    seen.append(load(root).fingerprint)
+    file.rename(root / "b" / "x.bmp")
+    seen.append(load(root).fingerprint)
+    assert len(set(seen)) == 3
+    (pixels,) = (tmp_path / "cache").rglob("pixels")
+    pixels.write_bytes(b"cut short")
+    assert load(root).fingerprint == seen[-1]
+
+
+@pytest.mark.parametrize(
+    ("shapes", "chosen"),
+    [
+        ([(96, 120)] * 6, (96, 120)),
+        ([(28, 28)] * 5 + [(900, 700)], (28, 28)),
+        ([(20 + step, 40 + step) for step in range(6)], (23, 43)),
+        ([(300, 400)] * 6, (55, 73)),
+    ],
+)
+def test_a_size_is_chosen_and_prediction_gets_the_same_pixels(tmp_path, shapes, chosen, caplog):
+    rng = np.random.default_rng(0)
+    for number, shape in enumerate(shapes):
+        (tmp_path / "ab"[number % 2]).mkdir(exist_ok=True)
+        noise = rng.integers(0, 256, (*shape, 3) if number == 3 else shape, np.uint8)
+        Image.fromarray(noise).save(tmp_path / "ab"[number % 2] / f"{number}.jpg")
+    data = load(tmp_path)
+    assert data.image_shape == (*chosen, 3)
+    assert (f"to {chosen[0]}x{chosen[1]}" in caplog.text) == (set(shapes) != {chosen})
+    loaded = np.concatenate([data.train.images, data.val.images, data.test.images])
+    decoded = decode_images(find_images([tmp_path]), data.image_shape)
+    assert sorted(map(bytes, decoded)) == sorted(map(bytes, loaded))
+
+
+def test_names_from_macos_are_the_same_classes(tmp_path, write_images):
+    names = ["école", "f", "猫 1"]
+    for form, root in [("NFC", tmp_path / "here"), ("NFD", tmp_path / "mac")]:
+        write_images(root / "train", {unicodedata.normalize(form, name): 5 for name in names})
+        write_images(root / "test", dict.fromkeys(names, 2), seed=1)
+    assert load(tmp_path / "mac").classes == ("f", "école", "猫 1")
+    assert load(tmp_path / "mac").fingerprint == load(tmp_path / "here").fingerprint
+
+
+def test_links_are_followed_but_not_in_circles(tmp_path, write_images, caplog):
+    root = write_images(tmp_path / "images", {"a": 9, "b": 9})
+    clean = load(root).fingerprint
+    (root / "b").rename(tmp_path / "elsewhere")
+    (root / "b").symlink_to(tmp_path / "elsewhere")
+    (root / "a" / "up").symlink_to(root)
+    (root / "b" / "round").symlink_to(root / "b")
+    assert load(root).fingerprint == clean
+    assert "skipped 2 item(s) that link back" in caplog.text
+    (root / "a" / "gone.png").symlink_to("nowhere")
+    with pytest.raises(InputError, match=r"gone\.png is a link"):
+        load(root)
+
+
+def test_a_hidden_class_and_a_copy_under_two_labels_are_noticed(tmp_path, write_images, caplog):
+    write_images(tmp_path, {"a": 9, "b": 9, ".22 calibre": 3})
+    (tmp_path / "b" / "copy.png").write_bytes((tmp_path / "a" / "004.png").read_bytes())
+    data = load(tmp_path)
+    assert f"hidden: {tmp_path}/.22 calibre" in caplog.text
+    assert f"{tmp_path}/a/004.png ('a') and {tmp_path}/b/copy.png ('b')" in caplog.text
+    distinct = [set(map(bytes, split.images)) for split in (data.train, data.val, data.test)]
+    assert sum(map(len, distinct)) == 18
+
+
+def test_layouts_without_classes_are_explained(tmp_path, write_images):
+    write_images(tmp_path / "zip" / "inner", {"a": 3, "b": 3})
+    with pytest.raises(InputError, match=r"Did you mean .*zip/inner\?"):
+        load(tmp_path / "zip")
+    with pytest.raises(InputError, match="hold no class folders"):
+        load(write_images(tmp_path / "flat", {"train": 5, "test": 5}))
+
+
+def test_find_images_takes_files_and_folders(tmp_path, write_images, caplog):
+    write_images(tmp_path, {"a": 1, "b/deeper": 1, "__MACOSX": 1})
+    (tmp_path / "notes.txt").touch()
+    found = find_images([tmp_path / "b", tmp_path / "notes.txt", tmp_path / "a" / "000.png"])
+    assert found == [f"{tmp_path}/b/deeper/000.png", f"{tmp_path}/a/000.png"]
+    assert "notes.txt" in caplog.text
+    assert find_images([tmp_path]) == found[::-1]
+    with pytest.raises(InputError, match="absent does not exist"):
+        find_images([tmp_path / "absent"])
+    with pytest.raises(InputError, match="no images in"):
+        find_images([tmp_path / "notes.txt"])

@@ -7,9 +7,10 @@ from warpsweep.config.types import Count, Location, Positive, Seed, Share
 
 
 class DataConfig(Section):
-    source: Literal["mnist5k", "mnist", "fashion_mnist", "cifar10", "folder"]
+    source: Literal["mnist5k", "mnist", "fashion_mnist", "cifar10", "folder", "npz", "tfds"]
     path: Location | None = None
     name: str | None = None
+    label: str | None = None
     size: Count | tuple[Count, Count] | None = None
     val_fraction: Share = 0.2
     test_fraction: Share = 0.2

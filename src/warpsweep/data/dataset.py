@@ -2,13 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 # What people call each split.
 SPLIT_NAMES = {
@@ -26,18 +25,8 @@ class Split(NamedTuple):
     def size(self) -> int:
         return len(self.labels)
 
-    def select(self, which: slice | NDArray[np.bool_]) -> "Split":
+    def select(self, which: slice | NDArray[np.bool_] | NDArray[np.intp]) -> "Split":
         return Split(self.images[which], self.labels[which])
-
-
-def divide(images: NDArray[np.uint8], labels: Mapping[str, ArrayLike]) -> dict[str, Split]:
-    """Part `images`, which holds the splits end to end in the order of `labels`."""
-    splits, start = {}, 0
-    for name, values in labels.items():
-        numbers = np.asarray(values, np.int32)
-        splits[name] = Split(images[start : start + len(numbers)], numbers)
-        start += len(numbers)
-    return splits
 
 
 class Source(NamedTuple):

@@ -1,5 +1,6 @@
 """Decode many image files, on every core once that pays."""
 
+import logging
 import os
 import signal
 import time
@@ -12,7 +13,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from warpsweep.data.pixels import File, Size, decode, with_channels
+from warpsweep.config import DataConfig
+from warpsweep.data.files import some_of
+from warpsweep.data.pixels import File, Size, decode, stack, with_channels
+from warpsweep.data.sizes import resizing_notices
+
+log = logging.getLogger(__name__)
 
 # Starting the processes costs about half of this.
 _SECONDS_WORTH_SHARING = 1.5
@@ -32,13 +38,25 @@ def decode_images(
     height, width, channels = image_shape
     images = np.empty((len(files), height, width, channels), np.uint8)
     done = 0
-    for chunk in decode_chunks((os.fspath(file) for file in files), len(files), (height, width)):
+    for chunk in _decode_chunks((os.fspath(file) for file in files), len(files), (height, width)):
         images[done : done + len(chunk.images)] = with_channels(chunk.images, channels)
         done += len(chunk.images)
     return images
 
 
-def decode_chunks(files: Iterable[File], count: int, size: Size) -> Iterator[Chunk]:
+def decode_all(
+    files: Iterable[File], count: int, size: Size, config: DataConfig, notices: list[str]
+) -> list[NDArray[np.uint8]]:
+    """A data set's images in chunks. Adds to `notices` what was done to them."""
+    log.info(f"Decoding {count:,} images")
+    chunks = list(_decode_chunks(files, count, size))
+    notices += resizing_notices(config, sum(chunk.resized for chunk in chunks), count, size)
+    if animated := [name for chunk in chunks for name in chunk.with_more_frames]:
+        notices.append(f"only the first frame or page is used of {some_of(animated)}")
+    return [chunk.images for chunk in chunks]
+
+
+def _decode_chunks(files: Iterable[File], count: int, size: Size) -> Iterator[Chunk]:
     """In order. Where the chunks end depends on the clock, but no pixel does."""
     files, length = iter(files), 1
     while batch := list(islice(files, length)):
@@ -83,10 +101,8 @@ def _decode_in_processes(files: Iterator[File], length: int, size: Size) -> Iter
 
 def _decode_chunk(files: list[File], size: Size) -> Chunk:
     decoded = [decode(file, size) for file in files]
-    mode = "RGB" if any(each.image.mode == "RGB" for each in decoded) else "L"
-    pixels = b"".join(each.image.convert(mode).tobytes() for each in decoded)
     return Chunk(
-        np.frombuffer(pixels, np.uint8).reshape(len(files), *size, -1),
+        stack([each.image for each in decoded]),
         sum(each.was_resized for each in decoded),
         [str(file) for file, each in zip(files, decoded, strict=True) if each.has_more_frames],
     )

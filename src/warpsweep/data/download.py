@@ -23,7 +23,7 @@ def download(name: str) -> Path:
     }
     try:
         with ThreadPoolExecutor() as pool:
-            list(pool.map(_probe, missing))
+            list(pool.map(probe, missing))
         with tempfile.TemporaryDirectory(dir=folder.parent) as staging, redirect_stdout(sys.stderr):
             manager = tfds.download.DownloadManager(
                 download_dir=staging, url_infos=missing, force_checksums_validation=True
@@ -46,7 +46,7 @@ def url_infos(name: str) -> dict[str, Any]:
     return dict(tfds.builder_cls(name).url_infos)
 
 
-def _probe(url: str) -> None:
+def probe(url: str) -> None:
     """Fail within seconds: TFDS sets no timeout, and retries a dead host for minutes."""
     import requests
 

@@ -1,18 +1,19 @@
 """A user's images, in one folder a class, with or without split folders above them."""
 
 import logging
-import os
 import re
-import unicodedata
 from pathlib import Path
 
 import numpy as np
 
 from warpsweep.config import DataConfig
-from warpsweep.data.copies import notice_copies
-from warpsweep.data.dataset import SPLIT_NAMES, Source, divide
-from warpsweep.data.files import Listing, some_of
-from warpsweep.data.stored import load_images
+from warpsweep.data.dataset import SPLIT_NAMES, Source
+from warpsweep.data.decoding import decode_all
+from warpsweep.data.files import Listing
+from warpsweep.data.labels import class_name, number_classes
+from warpsweep.data.pixels import upright_size
+from warpsweep.data.sizes import SIZES_SAMPLED, settle_size
+from warpsweep.data.stored import Reading, stored_source
 from warpsweep.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -33,16 +34,22 @@ def read_folder(config: DataConfig) -> Source:
         }
     finally:
         listing.give_notice()  # It may explain why a class is empty.
-    classes = _classes(root, found)
-    numbers = {name: number for number, name in enumerate(classes)}
-    labels = {
-        split: np.repeat([numbers[name] for name in by_class], list(map(len, by_class.values())))
+    _check_classes(root, found)
+    files = [file for by_class in found.values() for each in by_class.values() for file in each]
+    return stored_source(config, files, lambda: _read(found, files, config))
+
+
+def _read(found: dict[str, _FilesByClass], files: list[str], config: DataConfig) -> Reading:
+    names = sorted({name for by_class in found.values() for name in by_class})
+    numbers = {
+        split: np.searchsorted(names, list(by_class)).repeat(list(map(len, by_class.values())))
         for split, by_class in found.items()
     }
-    files = [file for by_class in found.values() for each in by_class.values() for file in each]
-    splits = divide(load_images(lambda: files, len(files), files, config), labels)
-    notice_copies(splits, classes, files.__getitem__)
-    return Source(classes, **splits)
+    classes, labels, notices = number_classes(numbers, config.path, names)
+    sample = files[:: len(files) // SIZES_SAMPLED + 1]
+    size = settle_size(config, len(files), lambda: list(map(upright_size, sample)))
+    chunks = decode_all(files, len(files), size, config, notices)
+    return Reading(classes, labels, chunks, notices, files.__getitem__)
 
 
 def _split_folders(root: str, listing: Listing) -> dict[str, str]:
@@ -98,28 +105,15 @@ def _files_by_class(parent: str, listing: Listing) -> _FilesByClass:
     for folder in _class_folders(parent, listing):
         if not (files := list(listing.images_in(folder))):
             raise InputError(f"the class folder {folder} holds no images")
-        by_class.setdefault(_class_name(folder), []).extend(files)
+        by_class.setdefault(class_name(Path(folder).name), []).extend(files)
     return by_class
 
 
-def _class_name(folder: str) -> str:
-    """The same on macOS and elsewhere, and fit to print even if it is not UTF-8."""
-    name = os.fsencode(Path(folder).name).decode(errors="backslashreplace")
-    return unicodedata.normalize("NFC", name)
-
-
-def _classes(root: Path, found: dict[str, _FilesByClass]) -> tuple[str, ...]:
-    classes = tuple(found["train"])
-    if len(classes) < 2:
-        inner = root / classes[0] if classes else root
+def _check_classes(root: Path, found: dict[str, _FilesByClass]) -> None:
+    if len(classes := list(found["train"])) < 2:
+        inner = root.joinpath(*classes)
         is_wrapper = classes and inner.is_dir() and _subfolders(str(inner))
         raise InputError(
             f"data.path={root} needs a folder for each of at least two classes, but has "
             f"{', '.join(classes) or 'none'}" + (f". Did you mean {inner}?" if is_wrapper else "")
         )
-    for split, by_class in found.items():
-        for name in sorted(by_class.keys() - classes):
-            raise InputError(f"class '{name}' is in the {split} folder of {root} but not in train")
-        if absent := [name for name in classes if name not in by_class]:
-            log.warning(f"the {split} folder has no images of class {some_of(absent)}")
-    return classes

@@ -7,7 +7,9 @@ from warpsweep.data.cifar10 import read_cifar10
 from warpsweep.data.dataset import Dataset, Source
 from warpsweep.data.folder import read_folder
 from warpsweep.data.mnist import read_fashion_mnist, read_mnist, read_mnist5k
+from warpsweep.data.npz import read_npz
 from warpsweep.data.splits import complete_splits
+from warpsweep.data.tfds import read_tfds
 from warpsweep.errors import InputError
 
 _READERS: dict[str, Callable[[DataConfig], Source]] = {
@@ -16,12 +18,17 @@ _READERS: dict[str, Callable[[DataConfig], Source]] = {
     "fashion_mnist": read_fashion_mnist,
     "cifar10": read_cifar10,
     "folder": read_folder,
+    "npz": read_npz,
+    "tfds": read_tfds,
 }
+_SOURCES_OF = {"size": ["folder", "npz", "tfds"], "name": ["tfds"], "label": ["tfds"]}
 
 
 def load_dataset(config: DataConfig) -> Dataset:
-    if config.path is not None and not config.path.exists():
+    # TFDS makes its folder when it first prepares a set.
+    if config.path is not None and not config.path.exists() and config.source != "tfds":
         raise InputError(f"data.path={config.path} does not exist")
-    if config.size is not None and config.source != "folder":
-        raise InputError(f"data.size resizes data=folder only, not data={config.source}")
+    for key, sources in _SOURCES_OF.items():
+        if getattr(config, key) is not None and config.source not in sources:
+            raise InputError(f"data.{key} is for data={', '.join(sources)}, not {config.source}")
     return complete_splits(_READERS[config.source](config), config)

@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -48,8 +49,11 @@ def decode(file: File, size: Size) -> Decoded:
         # A phone's JPEG is an MPO, whose other frames are previews or depth maps.
         has_more_frames = opened.format != "MPO" and getattr(opened, "is_animated", False)
         opened.draft(None, (_JPEG_MARGIN * max(size),) * 2)
-        ImageOps.exif_transpose(opened, in_place=True)
-        image = flatten(_to_8_bits(opened, file))
+        if (opened.format, opened.mode) == ("BMP", "1"):
+            image = _black_and_white_bmp(file)
+        else:
+            ImageOps.exif_transpose(opened, in_place=True)
+            image = flatten(_to_8_bits(opened, file))
         return Decoded(resize(image, size), image.size != size[::-1], has_more_frames)
 
 
@@ -77,6 +81,13 @@ def flatten(image: Image.Image) -> Image.Image:
 
 def resize(image: Image.Image, size: Size) -> Image.Image:
     return image.resize(size[::-1], Image.Resampling.BILINEAR)
+
+
+def stack(images: list[Image.Image]) -> NDArray[np.uint8]:
+    """(N, H, W, C) from images of one size, with one channel unless one of them is RGB."""
+    mode = "RGB" if any(image.mode == "RGB" for image in images) else "L"
+    pixels = b"".join(image.convert(mode).tobytes() for image in images)
+    return np.frombuffer(pixels, np.uint8).reshape(len(images), *images[0].size[::-1], -1)
 
 
 def with_channels(images: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]:
@@ -114,6 +125,16 @@ def _formats() -> list[str]:
     """Content decides the format, but only among these: Pillow would hand EPS to Ghostscript."""
     known = Image.registered_extensions()
     return list(dict.fromkeys(known[suffix] for suffix in IMAGE_SUFFIXES if suffix in known))
+
+
+def _black_and_white_bmp(file: File) -> Image.Image:
+    """Pillow reads one bit a pixel whenever the palette is black and white, though it may have 8.
+
+    A trace of blue in the black, which rounds away again, makes it heed the header.
+    """
+    content = bytearray(Path(file).read_bytes() if isinstance(file, str) else file.content)
+    content[14 + int.from_bytes(content[14:18], "little")] = 1
+    return Image.open(io.BytesIO(content)).convert("L")
 
 
 def _to_8_bits(image: ImageFile.ImageFile, file: File) -> Image.Image:

@@ -3,24 +3,29 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from warpsweep.config import DataConfig
 from warpsweep.data.pixels import Size
 from warpsweep.errors import InputError
 
 MAX_PIXELS = 256 * 256
+MAX_IMAGES = 10_000_000
 MAX_BYTES = 8 * 2**30
 SIZES_SAMPLED = 500
 _LARGEST_KEPT = 128 * 128
 _LARGEST_CHOSEN = 64 * 64
 
 
-def requested_size(config: DataConfig) -> Size | None:
-    return (config.size, config.size) if isinstance(config.size, int) else config.size
+def settle_size(config: DataConfig, count: int, sample: Callable[[], Sequence[Size]]) -> Size:
+    """`data.size`, or else one chosen from a sample of the images' own sizes."""
+    requested = (config.size, config.size) if isinstance(config.size, int) else config.size
+    size = requested or _choose_size(sample())
+    _check_limits(count, size)
+    return size
 
 
-def choose_size(sizes: Sequence[Size]) -> Size:
+def _choose_size(sizes: Sequence[Size]) -> Size:
     """Keep a small size that most images share. Else take the median, shrunk for a small net."""
     ((usual, count),) = Counter(sizes).most_common(1)
     if 2 * count > len(sizes) and math.prod(usual) <= _LARGEST_KEPT:
@@ -31,13 +36,15 @@ def choose_size(sizes: Sequence[Size]) -> Size:
     return max(1, int(height * scale + 1e-9)), max(1, int(width * scale + 1e-9))
 
 
-def check_limits(count: int, size: Size) -> None:
+def _check_limits(count: int, size: Size) -> None:
     height, width = size
     if height * width > MAX_PIXELS:
         raise InputError(
             f"images of {height}x{width} exceed the limit of {MAX_PIXELS:,} pixels. "
             "Choose a smaller data.size"
         )
+    if count > MAX_IMAGES:
+        raise InputError(f"{count:,} images exceed the limit of {MAX_IMAGES:,}")
     if (needed := count * height * width * 3) > MAX_BYTES:
         raise InputError(
             f"{count:,} images of {height}x{width} take {needed / 2**30:.1f} GiB in colour, and "
@@ -45,8 +52,10 @@ def check_limits(count: int, size: Size) -> None:
         )
 
 
-def resizing_notice(resized: int, count: int, size: Size) -> str:
-    return (
+def resizing_notices(config: DataConfig, resized: int, count: int, size: Size) -> list[str]:
+    if config.size or not resized:
+        return []
+    return [
         f"resized {resized:,} of the {count:,} images to {size[0]}x{size[1]}. "
         "For another size, set data.size=SIDE or data.size=[HEIGHT,WIDTH]"
-    )
+    ]

@@ -43,8 +43,9 @@ def _stratify(source: Source, fractions: dict[str, float], seed: int) -> dict[st
 
     names = ["train", *fractions]
     destination = np.zeros(len(first_copy), np.int8)
-    for label, class_name in enumerate(source.classes):
-        members = np.flatnonzero(distinct_labels == label)
+    ends = np.bincount(distinct_labels, minlength=len(source.classes)).cumsum()
+    by_class = np.split(distinct_labels.argsort(kind="stable"), ends[:-1])
+    for class_name, members in zip(source.classes, by_class, strict=True):
         counts = [max(1, round(len(members) * fraction)) for fraction in fractions.values()]
         if sum(counts) >= len(members):
             raise InputError(

@@ -1,11 +1,13 @@
-"""A data set's image files as one array, decoded once and then kept in the cache."""
+"""A user's data, decoded once and then mapped from the cache by every run and worker."""
 
 import hashlib
 import json
 import logging
-from collections.abc import Callable, Iterable, Sequence
-from itertools import islice
+import os
+from collections.abc import Callable, Iterable, Mapping
+from itertools import accumulate
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import PIL
@@ -14,88 +16,99 @@ from numpy.typing import NDArray
 
 from warpsweep.cache import cache_folder
 from warpsweep.config import DataConfig
-from warpsweep.data.decoding import decode_chunks
-from warpsweep.data.files import some_of
-from warpsweep.data.pixels import File, Size, upright_size, with_channels
-from warpsweep.data.sizes import (
-    SIZES_SAMPLED,
-    check_limits,
-    choose_size,
-    requested_size,
-    resizing_notice,
-)
+from warpsweep.data.copies import copy_notices
+from warpsweep.data.dataset import Source, Split
+from warpsweep.data.pixels import with_channels
 
 log = logging.getLogger(__name__)
 
-# Part of the cache's key: raise it whenever a file would decode to other values.
-_DECODER_VERSION = 2
+# Part of the cache's key: raise it whenever a file would be read as other values.
+_READER_VERSION = 3
 # Lossy formats leave grey with a trace of colour.
 _GREY_TOLERANCE = 3
 _DARKEST_EXPECTED = 16
 
 
-def load_images(
-    files: Callable[[], Iterable[File]], count: int, origins: Sequence[str], config: DataConfig
-) -> NDArray[np.uint8]:
-    """(count, H, W, C) from `files()`, which is called only if one of `origins` has changed."""
-    requested = requested_size(config)
-    folder = cache_folder("decoded", _digest([ascii((config.path, config.name, requested))]))
-    stamp = _digest(map(_stamp, origins)) + f"-{_DECODER_VERSION}-{PIL.__version__}"
-    pixels, record = folder / "pixels", folder / "record.json"
-    # Workers that share a machine wait for the first of them, and then read what it wrote.
+class Reading(NamedTuple):
+    """What a reader made of the user's files."""
+
+    classes: tuple[str, ...]
+    labels: dict[str, NDArray[np.int32]]  # By split.
+    chunks: list[NDArray[np.uint8]]  # The splits' images end to end, some grey and some RGB.
+    notices: list[str]
+    name_of: Callable[[int], str]  # From an image's place in the chunks to its name in a message.
+
+
+def stored_source(
+    config: DataConfig, origins: Iterable[str | Path], read: Callable[[], Reading]
+) -> Source:
+    """`read` is called only if a file in `origins` has changed. Its notices are given each time."""
+    identity = config.model_dump(include={"source", "path", "name", "label", "size"})
+    folder = cache_folder("decoded", _digest([ascii(identity)]))
+    stamp = f"{_digest(map(_stamp, origins))} {_READER_VERSION} {PIL.__version__}"
+    # Workers that share a machine wait for the first of them, and then map what it wrote.
     with FileLock(folder / "lock"):
-        if not _is_current(record, stamp, pixels):
-            record.unlink(missing_ok=True)
-            pixels.unlink(missing_ok=True)  # Not overwritten, since others may have it mapped.
-            sample = islice(files(), 0, None, count // SIZES_SAMPLED + 1)
-            size = requested or choose_size([upright_size(file) for file in sample])
-            check_limits(count, size)
-            log.info(f"Decoding {count:,} images")
-            shape, notices = _decode_into(pixels, files(), count, size, bool(requested))
-            record.write_text(json.dumps({"stamp": stamp, "shape": shape, "notices": notices}))
-        known = json.loads(record.read_text())
-        for notice in known["notices"]:
-            log.warning(notice)
-        return np.asarray(np.memmap(pixels, np.uint8, "r", shape=tuple(known["shape"])))
+        record = _current_record(folder, stamp) or _store(folder, stamp, read)
+        splits = _map_splits(folder, record["shape"], record["counts"])
+    for notice in record["notices"]:
+        log.warning(notice)
+    return Source(tuple(record["classes"]), **splits)
 
 
-def _is_current(record: Path, stamp: str, pixels: Path) -> bool:
+def _current_record(folder: Path, stamp: str) -> dict[str, Any] | None:
     try:
-        known = json.loads(record.read_text())
-        return bool(known["stamp"] == stamp and np.prod(known["shape"]) == pixels.stat().st_size)
-    except (OSError, ValueError):
-        return False
+        record: dict[str, Any] = json.loads((folder / "record.json").read_text())
+        _map_splits(folder, record["shape"], record["counts"])  # Fails if a file is cut short.
+    except (OSError, ValueError, KeyError):
+        return None
+    return record if record["stamp"] == stamp else None
 
 
-def _decode_into(
-    path: Path, files: Iterable[File], count: int, size: Size, size_was_requested: bool
-) -> tuple[tuple[int, ...], list[str]]:
-    chunks = list(decode_chunks(files, count, size))
-    channels = 1 if all(is_grey(chunk.images) for chunk in chunks) else 3
-    with path.open("wb") as out:
-        out.writelines(with_channels(chunk.images, channels).data for chunk in chunks)
-
-    notices = []
-    if (resized := sum(chunk.resized for chunk in chunks)) and not size_was_requested:
-        notices.append(resizing_notice(resized, count, size))
-    if animated := [name for chunk in chunks for name in chunk.with_more_frames]:
-        notices.append(f"only the first frame or page is used of {some_of(animated)}")
-    if all(chunk.images.max() < _DARKEST_EXPECTED for chunk in chunks):
+def _store(folder: Path, stamp: str, read: Callable[[], Reading]) -> dict[str, Any]:
+    classes, labels, chunks, notices, name_of = read()
+    for name in ("record.json", "pixels", "labels"):
+        (folder / name).unlink(missing_ok=True)  # Not overwritten: others may have them mapped.
+    if all(chunk.max() < _DARKEST_EXPECTED for chunk in chunks):
         notices.append(
             "every image is nearly black. If they use only the low bits of their 8 or 16, "
             "save them stretched to the whole range"
         )
-    return (count, *size, channels), notices
+    shape = (*chunks[0].shape[1:3], 1 if all(map(_is_grey, chunks)) else 3)
+    with (folder / "pixels").open("wb") as out:
+        out.writelines(with_channels(chunk, shape[-1]).tobytes() for chunk in chunks)
+    chunks.clear()
+    np.concatenate(list(labels.values()), dtype=np.int32).tofile(folder / "labels")
+
+    counts = {split: len(values) for split, values in labels.items()}
+    notices += copy_notices(_map_splits(folder, shape, counts), classes, name_of)
+    record = {"stamp": stamp, "classes": classes, "shape": shape, "counts": counts}
+    record["notices"] = notices
+    (folder / "record.json").write_text(json.dumps(record))
+    return record
 
 
-def is_grey(images: NDArray[np.uint8]) -> bool:
+def _map_splits(
+    folder: Path, image_shape: Iterable[int], counts: Mapping[str, int]
+) -> dict[str, Split]:
+    total = sum(counts.values())
+    everything = Split(
+        np.asarray(np.memmap(folder / "pixels", np.uint8, "r", shape=(total, *image_shape))),
+        np.array(np.memmap(folder / "labels", np.int32, "r", shape=total)),
+    )
+    return {
+        split: everything.select(slice(end - count, end))
+        for (split, count), end in zip(counts.items(), accumulate(counts.values()), strict=True)
+    }
+
+
+def _is_grey(images: NDArray[np.uint8]) -> bool:
     first, *others = np.moveaxis(images, -1, 0)
     return all(np.abs(first.astype(np.int16) - other).max() <= _GREY_TOLERANCE for other in others)
 
 
-def _stamp(path: str) -> str:
+def _stamp(path: str | Path) -> str:
     """The change time moves even when a copy restores the modification time."""
-    stat = Path(path).stat()
+    stat = os.stat(path)  # noqa: PTH116  A Path for each of 600,000 files would take seconds.
     return f"{path!a} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}\n"
 
 

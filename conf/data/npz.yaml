@@ -1,0 +1,7 @@
+# A NumPy archive with x_train and y_train, train_images and train_labels, or images and labels.
+source: npz
+path: ???
+size: null  # a side or [height, width] to resize to; null chooses from the images
+val_fraction: 0.2   # used if there are no val arrays
+test_fraction: 0.2  # used if there are no test arrays
+split_seed: 0
