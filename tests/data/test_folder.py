@@ -132,10 +132,12 @@ def test_the_cache_notices_a_move_a_restored_date_and_its_own_damage(
 @pytest.mark.parametrize(
     ("shapes", "chosen"),
     [
-        ([(96, 120)] * 6, (96, 120)),
+        ([(48, 80)] * 6, (48, 80)),
         ([(28, 28)] * 5 + [(900, 700)], (28, 28)),
         ([(20 + step, 40 + step) for step in range(6)], (23, 43)),
-        ([(300, 400)] * 6, (55, 73)),
+        ([(300, 400)] * 6, (28, 37)),
+        ([(224, 224)] * 6, (32, 32)),
+        ([(60, 600)] * 6, (28, 280)),
     ],
 )
 def test_a_size_is_chosen_and_prediction_gets_the_same_pixels(tmp_path, shapes, chosen, caplog):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.utils import env_override
 from hydra.types import RunMode
 
 from warpsweep.cli.arguments import parse_with_overrides
@@ -50,12 +51,15 @@ def run(argv: list[str]) -> int:
         )
 
     from warpsweep.data import load_dataset
+    from warpsweep.sweep.workers import worker_environment
 
     dataset = load_dataset(config.data)
 
-    from warpsweep.preview.figure import draw_preview
+    # As in training, so that compiled programs are cached; but leaving the GPU to a running sweep.
+    with env_override(worker_environment(threads=1) | {"JAX_PLATFORMS": "cpu"}):
+        from warpsweep.preview.figure import draw_preview
 
-    picture = draw_preview(config, dataset, alphas, sigmas)
+        picture = draw_preview(config, dataset, alphas, sigmas)
     out = args.out.expanduser() if args.out else _unused_name()
     out.parent.mkdir(parents=True, exist_ok=True)
     out.write_bytes(picture)

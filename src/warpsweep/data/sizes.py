@@ -13,8 +13,10 @@ MAX_PIXELS = 256 * 256
 MAX_IMAGES = 10_000_000
 MAX_BYTES = 8 * 2**30
 SIZES_SAMPLED = 500
-_LARGEST_KEPT = 128 * 128
-_LARGEST_CHOSEN = 64 * 64
+_LARGEST_KEPT = 64 * 64
+# The built-in nets and distortions are made for about this. At twice the side, the defaults
+# misread twice as many digits.
+_PIXELS_CHOSEN, _LEAST_SIDE_CHOSEN = 32 * 32, 28
 
 
 def settle_size(config: DataConfig, count: int, sample: Callable[[], Sequence[Size]]) -> Size:
@@ -31,9 +33,9 @@ def _choose_size(sizes: Sequence[Size]) -> Size:
     if 2 * count > len(sizes) and math.prod(usual) <= _LARGEST_KEPT:
         return usual
     height, width = map(statistics.median_high, zip(*sizes, strict=True))
-    scale = min(1, math.sqrt(_LARGEST_CHOSEN / (height * width)))
-    # Rounded down, so that ZCA's limit holds too.
-    return max(1, int(height * scale + 1e-9)), max(1, int(width * scale + 1e-9))
+    by_area = math.sqrt(_PIXELS_CHOSEN / (height * width))
+    scale = min(1, max(by_area, _LEAST_SIDE_CHOSEN / min(height, width)))
+    return round(height * scale), round(width * scale)
 
 
 def _check_limits(count: int, size: Size) -> None:
