@@ -1,0 +1,115 @@
+"""The W&B workspace of a sweep. Its panels use validation metrics, and never the test set's."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from textwrap import indent
+
+import wandb_workspaces.reports.v2 as panels
+import wandb_workspaces.workspaces as ws
+
+from warpsweep.analysis.answer import caveat, choice, headline
+from warpsweep.analysis.ranking import Ranking
+from warpsweep.analysis.settings import key_label
+from warpsweep.analysis.tables import text_table
+from warpsweep.analysis.text import visible
+from warpsweep.store import RunIdentity
+
+_METRIC = "val_accuracy"
+_MOST_LINES = 100  # W&B's own limit for a panel.
+
+
+def build_workspace(
+    ranking: Ranking,
+    root: Path,
+    runs: Sequence[RunIdentity],
+    *,
+    entity: str,
+    project: str,
+    summary_url: str,
+    whole_group: bool,
+) -> ws.Workspace:
+    """With `whole_group` it shows the groups of `runs`, and so also trials that start later."""
+    column, values = (
+        ("Group", {r.group for r in runs}) if whole_group else ("ID", {r.id for r in runs})
+    )
+    filters = [ws.Metric(column).isin(sorted(values))]
+    if ranking.statuses["pruned"]:  # Their accuracies are from earlier epochs.
+        filters.append(ws.Summary("status") != "pruned")
+    return ws.Workspace(
+        entity=entity,
+        project=project,
+        name=f"warpsweep: {visible(root.resolve().name)}",
+        auto_generate_panels=False,  # Those would chart test_accuracy.
+        settings=ws.WorkspaceSettings(x_axis="epoch"),
+        runset_settings=ws.RunsetSettings(
+            filters=filters,
+            groupby=[ws.Config(key) for key in ranking.keys or ["model.name"]],
+            order=[ws.Ordering(ws.Summary(_METRIC), ascending=False)],
+        ),
+        sections=[
+            _section("Ranking", _ranking_panels(ranking, root, summary_url)),
+            _section("Curves", [_curve(_METRIC, "accuracy"), _curve("val_loss", "loss")]),
+            _section("Settings", _setting_panels(ranking)),
+        ],
+    )
+
+
+def save_workspace(workspace: ws.Workspace, earlier_url: str | None) -> str:
+    """Replace the view saved earlier, if it is still there, and return the address."""
+    with suppress(ValueError):  # It has been deleted, or was on another server.
+        view = ws.Workspace.from_url(earlier_url) if earlier_url else workspace
+        if (view.entity, view.project) == (workspace.entity, workspace.project):
+            view.sections, view.runset_settings = workspace.sections, workspace.runset_settings
+            workspace = view
+    return str(workspace.save().url)
+
+
+def _section(name: str, content: Sequence[object]) -> ws.Section:
+    layout = ws.SectionLayoutSettings(columns=2, rows=1)
+    return ws.Section(name=name, panels=list(content), is_open=True, layout_settings=layout)
+
+
+def _ranking_panels(ranking: Ranking, root: Path, summary_url: str) -> list[object]:
+    # In a code block, the user's text is not markup.
+    block = indent(f"{' '.join(choice(ranking))}\n\n{text_table(ranking, root)}", "    ")
+    link = f"[Tables, samples and mistakes]({summary_url})"
+    return [
+        panels.MarkdownPanel(f"**{headline(ranking)}**\n\n{block}\n\n{caveat(ranking)}\n\n{link}"),
+        panels.BarPlot(
+            title="Validation accuracy, mean over seeds",
+            metrics=[_METRIC],
+            aggregate=True,
+            groupby_aggfunc="mean",
+            groupby_rangefunc="minmax",
+            max_runs_to_show=_MOST_LINES,
+        ),
+    ]
+
+
+def _curve(metric: str, name: str) -> object:
+    return panels.LinePlot(
+        title=f"Validation {name}, mean and range over seeds",
+        x="epoch",
+        y=[metric],
+        aggregate=True,
+        groupby_aggfunc="mean",
+        groupby_rangefunc="minmax",
+        max_runs_to_show=_MOST_LINES,
+    )
+
+
+def _setting_panels(ranking: Ranking) -> list[object]:
+    columns = []
+    for key in ranking.keys:
+        values = [config.settings[key] for config in ranking.configs if key in config.settings]
+        positive = all(isinstance(value, float) and value > 0 for value in values)
+        wide = positive and max(values) > 10 * min(values)
+        columns.append(
+            panels.ParallelCoordinatesPlotColumn(panels.Config(key), key_label(key), log=wide)
+        )
+    columns.append(panels.ParallelCoordinatesPlotColumn(panels.SummaryMetric(_METRIC)))
+    return [
+        panels.ParallelCoordinatesPlot(columns, title="Settings and validation accuracy"),
+        panels.ParameterImportancePlot(with_respect_to=_METRIC),
+    ]
