@@ -16,6 +16,7 @@ from warpsweep.analysis.mistakes import confusions
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.analysis.tables import readable_table
 from warpsweep.analysis.text import percent, shell_words, short_path, visible
+from warpsweep.store.files import atomic
 
 _COMMONEST_CONFUSIONS = 10
 
@@ -59,7 +60,8 @@ def write_page(
         overrides=shell_words(config_overrides(ranking, ranking.configs[:1])[0]),
         steps=steps,
     )
-    path.write_text(page, encoding="utf-8")
+    with atomic(path, durable=False) as file:
+        file.write(page.encode())
 
     for suffix in figure_formats:
         figures_folder(path).mkdir(exist_ok=True)

@@ -5,12 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.config import Config, WandbConfig
 from warpsweep.errors import InputError
 from warpsweep.store import RunIdentity, TrialFolder
+from warpsweep.store.files import read_record, write_record
 from warpsweep.tracking import summary
 from warpsweep.tracking.runs import RunStarter, check_tracking, requested_mode
 
@@ -44,10 +45,10 @@ class Dashboard:
     def publish(
         self, samples: Sequence[summary.Sample] | None, checkpoint: TrialFolder | None
     ) -> Outcome:
-        published = self._read_record()
-        self._record.write_text(published.model_dump_json(), encoding="utf-8")
+        published = read_record(self._record, _Published) or _Published()
+        write_record(self._record, published)
         # With no settings and a group of its own, it passes for a trial in no panel.
-        settings = Config.model_construct(wandb=self._wandb)  # type: ignore[call-arg]
+        settings = Config.model_construct(wandb=self._wandb)
         identity = RunIdentity(id=published.run_id, group=f"{self._runs[0].group}-summary")
         with RunStarter(self._root.absolute()).start(settings, "summary", identity) as run:
             if run.disabled:
@@ -77,13 +78,5 @@ class Dashboard:
         except Exception as error:  # The client passes on the errors of several libraries.
             cause = str(error).partition("\n")[0]
             raise InputError(f"W&B did not save the workspace: {cause}") from error
-        self._record.write_text(published.model_dump_json(), encoding="utf-8")
+        write_record(self._record, published)
         return Outcome(folder.parent, url, published.workspace_url)
-
-    def _read_record(self) -> _Published:
-        if not self._record.exists():
-            return _Published()
-        try:
-            return _Published.model_validate_json(self._record.read_bytes())
-        except ValidationError:
-            raise InputError(f"{self._record} is damaged. Delete it to start afresh") from None

@@ -5,8 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 from textwrap import indent
 
-import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as ws
+from wandb_workspaces.reports.v2 import interface as panels
 
 from warpsweep.analysis.answer import caveat, choice, headline
 from warpsweep.analysis.ranking import Ranking
@@ -62,15 +62,15 @@ def save_workspace(workspace: ws.Workspace, earlier_url: str | None) -> str:
         if (view.entity, view.project) == (workspace.entity, workspace.project):
             view.sections, view.runset_settings = workspace.sections, workspace.runset_settings
             workspace = view
-    return str(workspace.save().url)
+    return str(workspace.save().url)  # type: ignore[no-untyped-call]
 
 
-def _section(name: str, content: Sequence[object]) -> ws.Section:
+def _section(name: str, content: list[panels.PanelTypes]) -> ws.Section:
     layout = ws.SectionLayoutSettings(columns=2, rows=1)
-    return ws.Section(name=name, panels=list(content), is_open=True, layout_settings=layout)
+    return ws.Section(name=name, panels=content, is_open=True, layout_settings=layout)
 
 
-def _ranking_panels(ranking: Ranking, root: Path, summary_url: str) -> list[object]:
+def _ranking_panels(ranking: Ranking, root: Path, summary_url: str) -> list[panels.PanelTypes]:
     # In a code block, the user's text is not markup.
     block = indent(f"{' '.join(choice(ranking))}\n\n{text_table(ranking, root)}", "    ")
     link = f"[Tables, samples and mistakes]({summary_url})"
@@ -87,7 +87,7 @@ def _ranking_panels(ranking: Ranking, root: Path, summary_url: str) -> list[obje
     ]
 
 
-def _curve(metric: str, name: str) -> object:
+def _curve(metric: str, name: str) -> panels.LinePlot:
     return panels.LinePlot(
         title=f"Validation {name}, mean and range over seeds",
         x="epoch",
@@ -99,7 +99,7 @@ def _curve(metric: str, name: str) -> object:
     )
 
 
-def _setting_panels(ranking: Ranking) -> list[object]:
+def _setting_panels(ranking: Ranking) -> list[panels.PanelTypes]:
     columns = []
     for key in ranking.keys:
         values = [config.settings[key] for config in ranking.configs if key in config.settings]

@@ -1,0 +1,29 @@
+"""Hydra itself checks that the overrides in a report give back the config."""
+
+import pytest
+
+from warpsweep.analysis.overrides import overrides_for
+from warpsweep.config.bundled import bundled_folder
+
+EXPERIMENTS = sorted(file.stem for file in (bundled_folder() / "conf/experiment").glob("*.yaml"))
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        *([f"experiment={name}"] for name in EXPERIMENTS),
+        ["augment=affine_elastic", "~augment.skew", "+augment.flip=true", "optimizer=sgd"],
+        ["augment.name=mine", "model.channels=[8,16]", "optimizer.lr=1e-7", "wandb.tags=['1',b]"],
+        ["data=folder", r"data.path='/é, (it\'s) $HOME \${x}'", "data.size=[8,9]"],
+        ["model=custom", "model._target_=a.B", "model.deep={x:[{y:'true'}]}", "model.no=null"],
+    ],
+)
+def test_overrides_rebuild_the_config(configure, typed):
+    config = configure(*typed)
+    assert configure(*overrides_for(config, [], [])) == config
+
+
+def test_swept_keys_appear_even_at_their_defaults_and_as_typed(configure):
+    typed = ["model.dropout=0", "optimizer.lr=1e-2", "seed=3"]
+    swept = ["augment.name", "model.dropout"]
+    assert overrides_for(configure(*typed), swept, typed) == ["augment=elastic", *typed[:2]]
