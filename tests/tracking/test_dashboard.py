@@ -17,6 +17,7 @@ from warpsweep.config import DataConfig
 from warpsweep.tracking.summary import is_public
 
 KEY = "d" * 40
+ONE_WORKER = "hydra.launcher.workers=1"
 SWEEP = "it's a sweep"
 PRESET = """
 defaults: [{override /model: simard_mlp}]
@@ -31,7 +32,7 @@ def sweep(tmp_path_factory, warpsweep, bands):
     cwd = tmp_path_factory.mktemp("dashboard")
     (cwd / "mine/sweeps").mkdir(parents=True)
     (cwd / "mine/sweeps/rates.yaml").write_text(PRESET)
-    arguments = "sweep=rates", "--config-dir=mine", "hydra.launcher.workers=1"
+    arguments = "sweep=rates", "--config-dir=mine", ONE_WORKER
     done = warpsweep("train", *bands, *arguments, f"hydra.sweep.dir={SWEEP}", cwd=cwd)
     return cwd / SWEEP, done.stdout
 
@@ -91,6 +92,11 @@ class Wandb(BaseHTTPRequestHandler):
             data["upsertBucket"] = {"bucket": {"id": "id", "project": project}}
         elif "createRunFiles" in query:
             data["createRunFiles"] = {"runID": "id", "files": []}
+        elif "query ArtifactType" in query:
+            data["project"] = None
+        elif "createArtifact" in query:  # As if it held this content already.
+            artifact = {"id": "id", "state": "COMMITTED", "artifactSequence": {}}
+            data["createArtifact"] = {"artifact": artifact}
         elif "viewer" in query:
             data["viewer"] = {"id": "id", "entity": "team", "username": "user"}
         self.send_response(200)
@@ -142,7 +148,7 @@ def test_the_reports_commands_add_seeds_to_the_same_configs(sweep):
     root, printed = sweep
     (root.parent / "mine/sweeps/rates.yaml").unlink()
     train, report = printed.splitlines()[-2:]
-    script = f'warpsweep() {{ "$PYTHON" -m warpsweep "$@"; }}\n{train} >&2 && {report} --json'
+    script = f'warpsweep() {{ "$PYTHON" -m warpsweep "$@"; }}\n{train} {ONE_WORKER} >&2 && {report} --json'
     env = os.environ | {"PYTHON": sys.executable, "WANDB_MODE": "disabled"}
     output = subprocess.check_output(["bash", "-c", script], cwd=root.parent, env=env)
     assert [config["seeds"] for config in json.loads(output)["configs"]] == [[0, 1, 2, 3, 4]] * 2

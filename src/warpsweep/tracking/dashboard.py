@@ -1,7 +1,8 @@
 """Publish a sweep's summary run and workspace. Doing so again replaces both."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -50,9 +51,11 @@ class Dashboard:
         # With no settings and a group of its own, it passes for a trial in no panel.
         settings = Config.model_construct(wandb=self._wandb)
         identity = RunIdentity(id=published.run_id, group=f"{self._runs[0].group}-summary")
-        with RunStarter(self._root.absolute()).start(settings, "summary", identity) as run:
-            if run.disabled:
-                raise InputError("W&B is turned off. Run `wandb enabled` first")
+        run = RunStarter(self._root.absolute()).start(settings, "summary", identity)
+        if run.disabled:
+            raise InputError("W&B is turned off. Run `wandb enabled` first")
+        with _failing_to("log the summary run"), ExitStack() as ending:
+            ending.callback(run.finish)  # `with run` would print a traceback.
             summary.log_summary(run, self._ranking, samples)
             if checkpoint:
                 summary.log_checkpoint(run, checkpoint)
@@ -73,10 +76,16 @@ class Dashboard:
             summary_url=url,
             whole_group=self._data is None,
         )
-        try:
+        with _failing_to("save the workspace"):
             published.workspace_url = save_workspace(workspace, published.workspace_url)
-        except Exception as error:  # The client passes on the errors of several libraries.
-            cause = str(error).partition("\n")[0]
-            raise InputError(f"W&B did not save the workspace: {cause}") from error
         write_record(self._record, published)
         return Outcome(folder.parent, url, published.workspace_url)
+
+
+@contextmanager
+def _failing_to(task: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # The client passes on the errors of several libraries.
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"W&B did not {task}: {cause}") from error
