@@ -40,7 +40,7 @@ def make_up(source: TrialFolder, copy: TrialFolder, point: Point) -> None:
     config, result = source.read_config(), source.read_result()
     model = config.model.with_values({"dropout": dropout, "activation": activation})
     optimizer = config.optimizer.with_values({"lr": lr})
-    copy.write_config(config.with_values({"model": model, "optimizer": optimizer, "seed": seed}))
+    copy.create(config.with_values({"model": model, "optimizer": optimizer, "seed": seed}), [], {})
     loss = (np.log10(lr) + 2.3) ** 2 + 2 * dropout + ACTIVATIONS.index(activation) ** 2 / 4
     outcome = {"val_accuracy": round(0.985 - loss / 100 + rng.normal(0, 0.002), 3)}
     if lr > 0.5:

@@ -53,11 +53,11 @@ def test_one_trial_with_plots_saved_elsewhere(write_sweep, report, tmp_path):
 def test_values_stay_text_in_the_terminal_and_the_csv(write_trial, report, tmp_path):
     names = ["=1+1", "\x1b[2J[bold]:smile:", "@a\nb"]
     for number, name in enumerate(names):
-        write_trial(tmp_path / str(number), 0.9 - number / 10, settings={"augment.name": name})
+        write_trial(tmp_path / str(number), 0.9 - number / 10, settings={"model.note": name})
     printed = report(tmp_path).out
     assert "\x1b" not in printed
     assert r"\x1b[2J[bold]:smile:" in printed
-    cells = [row["augment"] for row in read_csv(tmp_path / "report.csv")]
+    cells = [row["model.note"] for row in read_csv(tmp_path / "report.csv")]
     assert cells == ["'=1+1", r"\x1b[2J[bold]:smile:", r"'@a\nb"]
 
 
@@ -108,7 +108,7 @@ def test_damaged_extras_cost_only_their_plots(write_sweep, report):
     printed = report("s")
     assert "90.00%" in printed.out
     assert "evaluation.npz is damaged" in printed.err
-    assert "damaged metrics" in printed.err
+    assert "metrics.jsonl is damaged" in printed.err
 
 
 @pytest.mark.parametrize(("name", "cause"), [("missing", "is not a folder"), ("", "no trials")])

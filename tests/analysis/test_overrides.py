@@ -13,7 +13,7 @@ EXPERIMENTS = sorted(file.stem for file in (bundled_folder() / "conf/experiment"
     [
         *([f"experiment={name}"] for name in EXPERIMENTS),
         ["augment=affine_elastic", "~augment.skew", "+augment.flip=true", "optimizer=sgd"],
-        ["augment.name=mine", "model.channels=[8,16]", "optimizer.lr=1e-7", "wandb.tags=['1',b]"],
+        ["model.channels=[8,16]", "optimizer.lr=1e-7", "wandb.tags=['1',b]"],
         ["data=folder", r"data.path='/é, (it\'s) $HOME \${x}'", "data.size=[8,9]"],
         ["model=custom", "model._target_=a.B", "model.deep={x:[{y:'true'}]}", "model.no=null"],
     ],
@@ -21,6 +21,12 @@ EXPERIMENTS = sorted(file.stem for file in (bundled_folder() / "conf/experiment"
 def test_overrides_rebuild_the_config(configure, typed):
     config = configure(*typed)
     assert configure(*overrides_for(config, [], [])) == config
+
+
+def test_a_users_own_option_is_rebuilt_from_the_nearest_bundled_one(configure):
+    config = configure("augment=crop_flip", "augment.crop_padding=2")
+    mine = config.with_values({"augment": config.augment.with_values({"name": "mine"})})
+    assert configure(*overrides_for(mine, ["augment.name"], [])) == config
 
 
 def test_swept_keys_appear_even_at_their_defaults_and_as_typed(configure):

@@ -59,11 +59,11 @@ def test_one_trial(write_trial, visit, tmp_path):
 
 def test_24_trials_with_hostile_text(write_trial, visit, browser, tmp_path):
     for number in range(24):
-        settings = {"augment.name": HOSTILE[number // 6], "optimizer.lr": 0.1 + number % 2}
+        settings = {"model.note": HOSTILE[number // 6], "optimizer.lr": 0.1 + number % 2}
         accuracy = 0.95 - number // 6 / 10 - number % 6 / 1000
         write_trial(tmp_path / str(number), accuracy, number % 6 // 2, settings, classes=HOSTILE)
     texts = visit()
-    assert texts(".settings code") == [f"augment={HOSTILE[0]}", "optimizer.lr=0.1"]
+    assert texts(".settings code") == [f"model.note={HOSTILE[0]}", "optimizer.lr=0.1"]
     assert texts(".verdict")[0] == "best"
     assert texts("script, img") == []
     assert browser.title.endswith("warpsweep report")

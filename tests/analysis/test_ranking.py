@@ -62,6 +62,7 @@ def test_the_headline_claims_no_more_than_is_known(write_sweep, outcomes, words)
 def test_folders_pool_by_resolved_config_and_count_a_seed_once(write_sweep):
     write_sweep("first", {0.1: [0.90, 0.92, "failed"]})
     same = {"data.path": "/moved", "wandb.mode": "offline", "augment.flip": False}
+    same["model.name"] = "a label only"
     write_sweep("second", {1e-1: [0.92, 0.94, 0.96]}, first_seed=1, settings=same)
     ranking = ranked("first", "second", "first/../first", "second/0")
     (config,) = ranking.configs

@@ -18,7 +18,7 @@ from warpsweep.tracking.summary import is_public
 
 KEY = "d" * 40
 ONE_WORKER = "hydra.launcher.workers=1"
-SWEEP = "it's a sweep"
+SWEEP = "it's lr=1"
 PRESET = """
 defaults: [{override /model: simard_mlp}]
 model: {hidden: 8}

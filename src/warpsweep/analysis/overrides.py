@@ -11,11 +11,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import yaml
-
-from warpsweep.analysis.settings import OPTION_KEYS, Settings, flatten, section_of
+from warpsweep.analysis.settings import LABEL_KEYS, OPTION_KEYS, Settings, flatten, section_of
 from warpsweep.config import Config
 from warpsweep.config.bundled import bundled_folder
+from warpsweep.store.files import read_yaml
 
 _ABSENT = object()
 _PLAIN_TEXT = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
@@ -37,7 +36,7 @@ def overrides_for(config: Config, spelt_out: Collection[str], typed: Iterable[st
     spellings = dict(line.lstrip("+").partition("=")[::2] for line in typed)
     for key, value in wanted.items():
         asked_for = key in spelt_out and key not in OPTION_KEYS.values()
-        if asked_for or value != base.get(key, _ABSENT):
+        if key not in LABEL_KEYS and (asked_for or value != base.get(key, _ABSENT)):
             text = _spelling(value, spellings.get(key, ""))
             lines.append(f"{'' if key in base else '+'}{key}={text}")
     # A key that the schema gained after the trial was written keeps its default.
@@ -84,7 +83,7 @@ def _nearest_option(group: str, own: Settings, spelt_out: Collection[str]) -> st
 @cache
 def _defaults() -> Settings:
     """The primary config's own settings, and its choice for each group."""
-    tree = yaml.safe_load((bundled_folder() / "conf/train.yaml").read_bytes())
+    tree = read_yaml(bundled_folder() / "conf/train.yaml")
     del tree["hydra"]
     for choice in tree.pop("defaults"):
         tree |= choice if isinstance(choice, dict) else {}
@@ -98,8 +97,8 @@ def _options(group: str) -> dict[str, Settings]:
 
 
 def _read_option(file: Path) -> dict[str, Any]:
-    """Hydra would give the same, but takes a tenth of a second for each file."""
-    own = yaml.safe_load(file.read_bytes())
+    """Hydra would give the same, but slowly, and this runs at the end of every sweep."""
+    own = read_yaml(file)
     merged: dict[str, Any] = {}
     for name in own.pop("defaults", ["_self_"]):
         if not name.startswith("/"):  # /any_keys holds no values.

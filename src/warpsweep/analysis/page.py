@@ -10,7 +10,7 @@ from warpsweep.analysis import answer
 from warpsweep.analysis.commands import Step, config_overrides
 from warpsweep.analysis.effects import find_effects
 from warpsweep.analysis.figures import draw_plots
-from warpsweep.analysis.figures.canvas import inline_svg, save
+from warpsweep.analysis.figures.canvas import house_style, inline_svg, save
 from warpsweep.analysis.figures.winner import MOST_CLASSES
 from warpsweep.analysis.mistakes import confusions
 from warpsweep.analysis.ranking import Ranking
@@ -21,6 +21,7 @@ from warpsweep.store.files import atomic
 _COMMONEST_CONFUSIONS = 10
 
 
+@house_style()
 def write_page(
     ranking: Ranking,
     roots: Sequence[Path],

@@ -8,7 +8,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, Literal
 
-from warpsweep.analysis.settings import Settings, key_label, swept_keys, value_labels
+from warpsweep.analysis.settings import LABEL_KEYS, Settings, key_label, swept_keys, value_labels
 from warpsweep.analysis.significance import beaten, interval
 from warpsweep.analysis.text import visible
 from warpsweep.analysis.trials import Trial
@@ -135,7 +135,8 @@ def _group(trials: Sequence[Trial]) -> list[ConfigResults]:
     groups: dict[frozenset[tuple[str, Any]], tuple[Settings, dict[int, Trial]]] = {}
     for trial in trials:
         settings = trial.settings()
-        _, seeds = groups.setdefault(frozenset(settings.items()), (settings, {}))
+        identity = frozenset(item for item in settings.items() if item[0] not in LABEL_KEYS)
+        _, seeds = groups.setdefault(identity, (settings, {}))
         if _PROGRESS[trial.status] > _PROGRESS[seeds.setdefault(trial.config.seed, trial).status]:
             seeds[trial.config.seed] = trial
     return [

@@ -1,7 +1,8 @@
 """A config as flat settings, and those among them that tell configs apart."""
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import median
 from typing import Any
 
 Settings = dict[str, Any]
@@ -14,13 +15,15 @@ OPTION_KEYS = {
     "model": "model.name",
     "optimizer": "optimizer.kind",
 }
+# These change nothing in training, and cannot be overridden.
+LABEL_KEYS = tuple(key for key in OPTION_KEYS.values() if key.endswith(".name"))
 
 
 def flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:
     """By dotted key. Lists become tuples, so that values can be hashed."""
     flat: Settings = {}
     for name, value in tree.items():
-        if isinstance(value, Mapping):
+        if isinstance(value, dict):
             flat |= flatten(value, f"{prefix}{name}.")
         else:
             flat[f"{prefix}{name}"] = _hashable(value)
@@ -33,7 +36,7 @@ class _FrozenDict(dict[str, Any]):
 
 
 def _hashable(value: Any) -> Any:
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         return _FrozenDict({name: _hashable(item) for name, item in value.items()})
     return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
@@ -62,12 +65,22 @@ def key_label(key: str) -> str:
     return section_of(key) if key in OPTION_KEYS.values() else key
 
 
-def value_labels(values: Sequence[Any]) -> dict[Any, str]:
-    """Numbers get the fewest digits, from three, that keep them apart."""
+def looks_logarithmic(values: Sequence[Any]) -> bool:
+    """Whether values would spread more evenly on a logarithmic axis."""
+    if not all(isinstance(value, int | float) and value > 0 for value in values):
+        return False
+    low, middle, high = min(values), median(values), max(values)
+    return bool(high > 10 * low and middle < high / 4)
+
+
+def value_labels(values: Iterable[Any]) -> dict[Any, str]:
+    """A searched number gets the fewest digits, from three, that keep it apart from the others."""
+    labels: dict[Any, str] = {}
+    unclear = set(values)
     for digits in range(3, 18):
-        labels = {value: _label(value, digits) for value in values}
-        if len(set(labels.values())) == len(labels):
-            break
+        labels |= {value: _label(value, digits) for value in unclear}
+        uses = Counter(labels.values())
+        unclear = {value for value in unclear if uses[labels[value]] > 1}
     return labels
 
 
@@ -78,7 +91,7 @@ def _label(value: Any, digits: int) -> str:
         case bool():
             return str(value).lower()
         case float():
-            return f"{value:.{digits}g}"
+            return f"{value:g}" if float(f"{value:g}") == value else f"{value:.{digits}g}"
         case tuple():
             return f"[{','.join(_label(item, digits) for item in value)}]"
     return str(value)

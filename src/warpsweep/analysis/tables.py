@@ -22,7 +22,9 @@ _MISHAPS = ("diverged", "failed", "pruned", "unfinished")
 _MOST_PRINTED = 40
 
 
-def readable_table(ranking: Ranking, root: Path) -> tuple[list[str], list[list[str]]]:
+def readable_table(
+    ranking: Ranking, root: Path, most: int | None = None
+) -> tuple[list[str], list[list[str]]]:
     """The headings, and a row a config."""
     headings = ["#", *(visible(key_label(key)) for key in ranking.keys)]
     headings += ["val accuracy", "95% interval", "verdict", "seeds", "trials"]
@@ -36,22 +38,22 @@ def readable_table(ranking: Ranking, root: Path) -> tuple[list[str], list[list[s
             _seeds_text(config),
             _trials_text(config, root),
         ]
-        for place, config in enumerate(ranking.configs, 1)
+        for place, config in enumerate(ranking.configs[:most], 1)
     ]
     return headings, rows
 
 
 def text_table(ranking: Ranking, root: Path) -> str:
     """The top rows, never squeezed to a terminal's width, which would cut values off."""
-    headings, rows = readable_table(ranking, root)
+    headings, rows = readable_table(ranking, root, _MOST_PRINTED)
     table = Table(*headings, box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
-    for row in rows[:_MOST_PRINTED]:
+    for row in rows:
         table.add_row(*row)
     text = io.StringIO()
     Console(file=text, markup=False, emoji=False, color_system=None, width=10**4).print(table)
     lines = [line.rstrip() for line in text.getvalue().splitlines()]
     lines[1] = "-" * len(lines[1])  # Not every terminal's encoding has box drawing.
-    if rest := rows[_MOST_PRINTED:]:
+    if rest := ranking.configs[_MOST_PRINTED:]:
         lines.append(f"The report has the other {len(rest):,}.")
     return "\n".join(lines)
 

@@ -53,15 +53,14 @@ def read_trials(roots: Iterable[Path]) -> list[Trial]:
 
 def split_by_data(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
     """By the start of the fingerprint. A trial that has none yet goes by its data settings."""
-    names = {t.config.data: t.result.data_fingerprint[:8] for t in trials if t.result}
+    standings = [trial.result or trial.folder.read_standing() for trial in trials]
+    known = {t: s.data_fingerprint[:8] for t, s in zip(trials, standings, strict=True) if s}
+    names = {trial.config.data: name for trial, name in known.items()}
     pathless = {_pathless(data): name for data, name in names.items()}
     parts = defaultdict(list)
     for trial in trials:
-        data = trial.config.data
-        if trial.result:
-            name = trial.result.data_fingerprint[:8]
-        else:
-            name = names.get(data) or pathless.setdefault(_pathless(data), f"new{len(pathless)}")
+        name = known.get(trial) or names.get(trial.config.data)
+        name = name or pathless.setdefault(_pathless(trial.config.data), f"new{len(pathless)}")
         parts[name].append(trial)
     return dict(parts)
 

@@ -59,7 +59,10 @@ def run(argv: list[str]) -> int:
 def _samples(ranking: "Ranking") -> list["Sample"]:
     """Training images beside their distortions, by the best config that distorts."""
     trials = (config.example for config in ranking.configs if config.eligible)
-    trial = next((t for t in trials if t.config.augment.name != "none"), None)
+    distorting = (
+        t for t in trials if t.config.augment.model_dump(exclude={"name"}, exclude_defaults=True)
+    )
+    trial = next(distorting, None)
     if trial is None or trial.result is None:
         return []
 

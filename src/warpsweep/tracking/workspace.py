@@ -1,5 +1,6 @@
 """The W&B workspace of a sweep. Its panels use validation metrics, and never the test set's."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -10,9 +11,8 @@ from wandb_workspaces.reports.v2 import interface as panels
 
 from warpsweep.analysis.answer import caveat, choice, headline
 from warpsweep.analysis.ranking import Ranking
-from warpsweep.analysis.settings import key_label
+from warpsweep.analysis.settings import key_label, looks_logarithmic
 from warpsweep.analysis.tables import text_table
-from warpsweep.analysis.text import visible
 from warpsweep.store import RunIdentity
 
 _METRIC = "val_accuracy"
@@ -33,13 +33,13 @@ def build_workspace(
     column, values = (
         ("Group", {r.group for r in runs}) if whole_group else ("ID", {r.id for r in runs})
     )
-    filters = [ws.Metric(column).isin(sorted(values))]
+    filters = f"Metric('{column}') in [{', '.join(map(_literal, sorted(values)))}]"
     if ranking.statuses["pruned"]:  # Their accuracies are from earlier epochs.
-        filters.append(ws.Summary("status") != "pruned")
+        filters += " and SummaryMetric('status') != 'pruned'"
     return ws.Workspace(
         entity=entity,
         project=project,
-        name=f"warpsweep: {visible(root.resolve().name)}",
+        name="warpsweep: " + re.sub(r"[^\w.-]+", " ", root.resolve().name),  # It takes no symbols.
         auto_generate_panels=False,  # Those would chart test_accuracy.
         settings=ws.WorkspaceSettings(x_axis="epoch"),
         runset_settings=ws.RunsetSettings(
@@ -63,6 +63,12 @@ def save_workspace(workspace: ws.Workspace, earlier_url: str | None) -> str:
             view.sections, view.runset_settings = workspace.sections, workspace.runset_settings
             workspace = view
     return str(workspace.save().url)  # type: ignore[no-untyped-call]
+
+
+def _literal(text: str) -> str:
+    """wandb-workspaces parses filters as Python. It quotes nothing itself, and rewrites `=` and
+    `<` even inside quotes, and a group is named after a folder."""
+    return "'" + "".join(c if c.isalnum() else f"\\U{ord(c):08x}" for c in text) + "'"
 
 
 def _section(name: str, content: list[panels.PanelTypes]) -> ws.Section:
@@ -103,8 +109,7 @@ def _setting_panels(ranking: Ranking) -> list[panels.PanelTypes]:
     columns = []
     for key in ranking.keys:
         values = [config.settings[key] for config in ranking.configs if key in config.settings]
-        positive = all(isinstance(value, float) and value > 0 for value in values)
-        wide = positive and max(values) > 10 * min(values)
+        wide = looks_logarithmic(values)
         columns.append(
             panels.ParallelCoordinatesPlotColumn(panels.Config(key), key_label(key), log=wide)
         )

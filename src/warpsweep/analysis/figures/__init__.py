@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from warpsweep.analysis.effects import Effect, pairs
-from warpsweep.analysis.figures.canvas import house_style
 from warpsweep.analysis.figures.configs import draw_curves, draw_ranking
 from warpsweep.analysis.figures.settings import draw_effect, draw_heat_map
 from warpsweep.analysis.figures.winner import draw_confusion, draw_filters, draw_mistakes
@@ -24,18 +23,17 @@ class Plot:
 
 
 def draw_plots(ranking: Ranking, effects: Sequence[Effect]) -> list[Plot]:
-    """Those that there is something to draw for."""
-    with house_style():
-        drawn = [("ranking", "", draw_ranking(ranking)), ("curves", "", draw_curves(ranking))]
-        drawn += [("effect", e.name, draw_effect(e, ranking)) for e in effects[:_MOST_EFFECTS]]
+    """Those that there is something to draw for. Draw and save them under `house_style`."""
+    drawn = [("ranking", "", draw_ranking(ranking)), ("curves", "", draw_curves(ranking))]
+    drawn += [("effect", e.name, draw_effect(e, ranking)) for e in effects[:_MOST_EFFECTS]]
+    drawn += [
+        ("heatmap", f"{one.name} by {other.name}", draw_heat_map(one, other, ranking))
+        for one, other in pairs(effects)[:_MOST_HEAT_MAPS]
+    ]
+    if ranking.winner and ranking.evaluation:
         drawn += [
-            ("heatmap", f"{one.name} by {other.name}", draw_heat_map(one, other, ranking))
-            for one, other in pairs(effects)[:_MOST_HEAT_MAPS]
+            ("confusion", "", draw_confusion(ranking.evaluation, ranking.class_names)),
+            ("mistakes", "", draw_mistakes(ranking.evaluation, ranking.class_names)),
+            ("filters", "", draw_filters(ranking.evaluation["filters"])),
         ]
-        if ranking.winner and ranking.evaluation:
-            drawn += [
-                ("confusion", "", draw_confusion(ranking.evaluation, ranking.class_names)),
-                ("mistakes", "", draw_mistakes(ranking.evaluation, ranking.class_names)),
-                ("filters", "", draw_filters(ranking.evaluation["filters"])),
-            ]
     return [Plot(kind, subject, figure) for kind, subject, figure in drawn if figure]

@@ -93,14 +93,13 @@ def as_logarithmic(axis: Axis, low: float, high: float) -> None:
 
 def inline_svg(figure: Figure) -> str:
     text = io.StringIO()
-    with house_style():
-        no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(text, format="svg", metadata=no_metadata)
+    no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+    figure.savefig(text, format="svg", metadata=no_metadata)
     return text.getvalue()[text.getvalue().index("<svg") :]
 
 
 def save(figure: Figure, path: Path) -> None:
-    with house_style(), warnings.catch_warnings(record=True) as missing:
+    with warnings.catch_warnings(record=True) as missing:
         warnings.filterwarnings("always", _MISSING_GLYPH)
         figure.savefig(path, dpi=300, bbox_inches="tight")
     if path.suffix == ".png" and any("Glyph" in str(warning.message) for warning in missing):

@@ -20,6 +20,7 @@ from warpsweep.analysis.figures.canvas import (
 from warpsweep.analysis.ranking import ConfigResults, Ranking
 from warpsweep.analysis.settings import key_label
 from warpsweep.analysis.text import shortened
+from warpsweep.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -115,8 +116,8 @@ def _history(config: ConfigResults) -> NDArray[np.float64]:
     for trial in config.finished or config.trials:
         try:
             rows = [[row.get(name) for name in _CURVES] for row in trial.folder.read_metrics()]
-        except ValueError:
-            log.warning(f"{trial.folder.path} has damaged metrics, so its curves are left out")
+        except InputError as error:
+            log.warning(f"{error}, so its curves are left out")
             continue
         logs += [rows] if rows else []
     epochs = min(map(len, logs), default=0)

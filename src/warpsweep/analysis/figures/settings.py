@@ -18,6 +18,7 @@ from warpsweep.analysis.figures.canvas import (
 )
 from warpsweep.analysis.figures.grid import draw_grid
 from warpsweep.analysis.ranking import Ranking
+from warpsweep.analysis.settings import looks_logarithmic
 from warpsweep.analysis.text import shortened
 
 _MOST_LEVELS = 12
@@ -32,10 +33,9 @@ def draw_effect(effect: Effect, ranking: Ranking) -> Figure:
     figure, axes = panel(width, 1.7, left=0.55, bottom=0.35 + crowded * 0.65 * inches_for(labels))
     if effect.continuous:
         spots = [np.array([c.settings[effect.key] for c in level.configs]) for level in levels]
-        low, high = spots[0].min(), spots[-1].max()
-        if low > 0 and high > 10 * low:
+        if looks_logarithmic(values := np.concatenate(spots).tolist()):
             axes.set_xscale("log")
-            as_logarithmic(axes.xaxis, low, high)
+            as_logarithmic(axes.xaxis, min(values), max(values))
         else:
             axes.locator_params("x", nbins=4)
     else:
@@ -92,7 +92,7 @@ def draw_heat_map(one: Effect, other: Effect, ranking: Ranking) -> Figure | None
         [[_cell_text(cell) for cell in row] for row in cells],
         (columns.name, across),
         (rows.name, down),
-        cell=(max(0.68, 1.8 / len(across)), max(0.3, 1.3 / len(down))),
+        cell=(max(0.7, 1.8 / len(across)), max(0.3, 1.3 / len(down))),
     )
 
 
