@@ -42,7 +42,9 @@ def test_json_csv_and_figures(write_sweep, report):
 
 def test_one_trial_with_plots_saved_elsewhere(write_sweep, report, tmp_path):
     root = write_sweep("s", {0.1: [0.9]}, classes=("猫", "犬"))
+    (root / "multirun.yaml").touch()
     printed = report("s/0", "--out", "paper", "--figures", "png")
+    assert printed.out.endswith("warpsweep report s/0 s-seeds\n")
     assert "One seed cannot show" in printed.out
     assert "confusion.png has characters that the font lacks" in printed.err
     with Image.open(tmp_path / "paper/report-figures/curves.png") as image:

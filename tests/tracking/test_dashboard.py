@@ -148,7 +148,8 @@ def test_the_reports_commands_add_seeds_to_the_same_configs(sweep):
     root, printed = sweep
     (root.parent / "mine/sweeps/rates.yaml").unlink()
     train, report = printed.splitlines()[-2:]
-    script = f'warpsweep() {{ "$PYTHON" -m warpsweep "$@"; }}\n{train} {ONE_WORKER} >&2 && {report} --json'
+    script = 'warpsweep() { "$PYTHON" -m warpsweep "$@"; }\n'
+    script += f"{train} {ONE_WORKER} >&2 && {report} --json"
     env = os.environ | {"PYTHON": sys.executable, "WANDB_MODE": "disabled"}
     output = subprocess.check_output(["bash", "-c", script], cwd=root.parent, env=env)
     assert [config["seeds"] for config in json.loads(output)["configs"]] == [[0, 1, 2, 3, 4]] * 2

@@ -102,5 +102,7 @@ def _merged(configs: Sequence[Sequence[str]]) -> list[_Grid]:
 
 def _unused_sibling(root: Path) -> Path:
     root = root.resolve()
+    if (root.parent / "multirun.yaml").exists():  # A trial: nothing may be added to its sweep.
+        root = root.parent
     names = (f"{root.name}-seeds{number if number > 1 else ''}" for number in itertools.count(1))
     return next(root.parent / name for name in names if not (root.parent / name).exists())

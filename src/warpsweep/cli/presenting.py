@@ -61,6 +61,7 @@ def _print_ranking(ranking: Ranking, root: Path) -> None:
     if settings := " ".join(choice(ranking)):
         print(f"  \x1b[1m{settings}\x1b[0m" if sys.stdout.isatty() else f"  {settings}")
     print(prose.fill(" ".join(explanation(ranking))), end="\n\n")
-    print(text_table(ranking, root), end="\n\n", flush=True)
+    print(text_table(ranking, root), end="\n\n")
     if any(config.interval for config in ranking.configs):
-        print(prose.fill(caveat(ranking)), end="\n\n", flush=True)
+        print(prose.fill(caveat(ranking)), end="\n\n")
+    sys.stdout.flush()

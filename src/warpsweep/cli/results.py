@@ -25,7 +25,7 @@ def conclude(root: Path) -> int:
             try:
                 present(rank(parts[name]), [root], data=name if len(parts) > 1 else None)
             except Exception as error:  # The training went well, whatever became of its report.
-                log.warning(f"the report could not be written: {error!r}")
+                log.warning(f"the report could not be written: {error}")
     return int(any(trial.status == "failed" for trial in trials))
 
 

@@ -45,9 +45,8 @@ def draw_effect(effect: Effect, ranking: Ranking) -> Figure:
         # Configs come ranked, so an even spread would draw a slope that means nothing.
         spots = [np.random.default_rng(0).permutation(own) for own in spots]
         axes.set_xlim(-0.5, len(levels) - 0.5)
-        axes.set_xticks(range(len(levels)), labels)
-        if crowded:
-            axes.tick_params("x", labelrotation=40, labelrotation_mode="xtick")
+        angle, side = (40, "right") if crowded else (0, "center")
+        axes.set_xticks(range(len(levels)), labels, rotation=angle, ha=side, rotation_mode="anchor")
     _draw_levels(axes, levels, spots)
     means = [config.mean or 0 for config in ranking.configs if config.eligible]
     margin = (max(means) - min(means)) / 10 or 0.005
