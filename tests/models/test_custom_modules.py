@@ -82,6 +82,10 @@ def test_modules_of_one_name_in_two_folders_stay_apart(custom, defaults, tmp_pat
     assert [build_model(model, 3).width for model in models * 2] == [1, 2, 1, 2]
 
 
+def test_a_module_that_has_moved_is_found_in_the_working_directory(custom, tmp_path):
+    assert custom(source(), _folder_="/elsewhere").model.folder_of_module == tmp_path
+
+
 @pytest.mark.parametrize(
     ("text", "fields", "message"),
     [

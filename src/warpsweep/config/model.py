@@ -44,9 +44,10 @@ class ModelConfig(Section):
     @classmethod
     def _locate_module(cls, values: Any) -> Any:
         target = values.get("_target_") if isinstance(values, dict) else None
-        if not isinstance(target, str) or target.startswith(_BUILT_IN) or values.get("_folder_"):
+        if not isinstance(target, str) or target.startswith(_BUILT_IN):
             return values
-        for folder in map(Path, [".", *sys.path]):
+        for place in [values.get("_folder_") or ".", ".", *sys.path]:
+            folder = Path(str(place)).expanduser()
             if PathFinder.find_spec(top_module(target), [str(folder.absolute())]):
                 is_installed = folder.name in ("site-packages", "dist-packages")
                 return values if is_installed else values | {"_folder_": folder}
@@ -71,11 +72,10 @@ class ModelConfig(Section):
 
     @model_validator(mode="after")
     def _check_built_in(self) -> Self:
-        if self.is_built_in and self.name != "custom":
-            for name, value in self:
-                if value is None and name != "folder_of_module":
-                    raise ValueError(f"model.{name} needs a value")
         if self.is_built_in:
+            for name, value in self:
+                if value is None and name != "folder_of_module" and self.name != "custom":
+                    raise ValueError(f"model.{name} needs a value")
             _BuiltInFields.model_validate(self.model_extra)
         return self
 

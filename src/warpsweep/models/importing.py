@@ -26,20 +26,20 @@ _folder_of: dict[str, Path | None] = {}  # Of the top-level modules imported so 
 
 @cache
 def import_target(target: str, folder: Path | None) -> type[nn.Module]:
-    """Look in `folder`, then in the working directory, then where Python does."""
+    """Look in `folder`, then where Python does."""
     top = top_module(target)
     if _folder_of.get(top, folder) != folder:  # An ensemble's trials may each have their net.py.
         for name in [name for name in sys.modules if top_module(name) == top]:
             del sys.modules[name]
     _folder_of[top] = folder
-    own = [] if top == "warpsweep" else [str(path) for path in (folder, Path.cwd()) if path]
+    own = [str(folder)] if folder else []
     sys.path[:0] = own
     try:
         found = pkgutil.resolve_name(target)
     except (Exception, SystemExit) as error:
         cause = _describe(error)
         if isinstance(error, ModuleNotFoundError) and error.name == top:
-            places = " or ".join(dict.fromkeys(own))
+            places = " or ".join(dict.fromkeys([*own, str(Path.cwd())]))
             cause = (
                 f"there is no {top}.py in {places}. Run warpsweep from the folder that holds it, "
                 "or add that folder to PYTHONPATH"
