@@ -187,6 +187,11 @@ def test_a_hidden_class_and_a_copy_under_two_labels_are_noticed(tmp_path, write_
     assert sum(map(len, distinct)) == 18
 
 
+def test_our_own_output_is_not_a_class_but_a_class_may_share_its_name(tmp_path, write_images):
+    write_images(tmp_path, {"inputs": 5, "outputs": 5, "multirun/2025-01-31/12-00-00": 5})
+    assert load(tmp_path).classes == ("inputs", "outputs")
+
+
 def test_layouts_without_classes_are_explained(tmp_path, write_images):
     write_images(tmp_path / "zip" / "inner", {"a": 3, "b": 3})
     with pytest.raises(InputError, match=r"Did you mean .*zip/inner\?"):

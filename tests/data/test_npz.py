@@ -102,6 +102,7 @@ def test_resizing_matches_that_of_files(load, tmp_path):
         ({"x": X, "y": np.ones((30, 3))}, "row 0 of y in .* not one-hot"),
         ({"x": X, "y": 0 * Y}, "at least two classes"),
         ({"x": X, "y": Y, "classes": ["a", "b"]}, "run from 0 to 2, but it names 2"),
+        ({"x": X, "y": Y, "classes": ["a", "b", "a"]}, "2 classes named 'a'"),
         ({"x": X, "y": np.r_[Y[:29], 7]}, "class '7' has 1 distinct"),
         ({"x": X, "y": Y, "x_val": X, "y_val": Y + 1}, "class '3' is in the val split"),
         ({"x": X, "y": Y, "x_val": X, "y_val": Y.astype(str)}, "text labels in one split"),

@@ -81,6 +81,8 @@ def test_a_set_is_found_by_config_version_folder_or_environment(root, configure,
     expected = load(root).fingerprint
     assert load(root, "toy/other:1.*.*").fingerprint == expected
     assert load(root / "toy" / "usual" / "1.10.0").fingerprint == expected
+    with pytest.raises(InputError, match="holds toy, not"):
+        load(root / "toy" / "usual" / "1.10.0", "mnist")
     monkeypatch.setenv("TFDS_DATA_DIR", str(root))
     config = configure("data=tfds", "data.name=toy/usual:1.10.0")
     assert load_dataset(config.data).fingerprint == expected

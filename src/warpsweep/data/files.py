@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -89,6 +90,8 @@ class Listing:
                 self.skip(entry.path, "that are hidden")
         elif is_folder and entry.is_symlink() and _leads_back(Path(entry)):
             self.skip(entry.path, "that link back to a folder above them")
+        elif is_folder and _holds_our_runs(entry):
+            self.skip(entry.path, "that hold warpsweep's own output")
         elif is_folder or (is_image and entry.is_file()):
             return True
         elif is_image and entry.is_symlink():
@@ -105,6 +108,13 @@ def some_of(names: list[str], shown: int = 3) -> str:
 
 def _has_image_suffix(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def _holds_our_runs(folder: os.DirEntry[str]) -> bool:
+    """Training with data.path=. writes outputs/DATE or multirun/DATE among the classes."""
+    return folder.name in ("outputs", "multirun") and all(
+        re.fullmatch(r"\d{4}-\d\d-\d\d|\..*", each.name) for each in Path(folder).iterdir()
+    )
 
 
 def _leads_back(link: Path) -> bool:

@@ -1,6 +1,7 @@
 """From the labels that each split has, to classes numbered from zero."""
 
 import unicodedata
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -39,6 +40,9 @@ def number_classes(
             notices.append(f"the {split} split has no images of class {some_of(absent)}")
     if len(known) < 2:
         raise InputError(f"{origin} needs at least two classes, but has only '{named(known)[0]}'")
+    for name, uses in Counter(named(known)).most_common(1):
+        if uses > 1:
+            raise InputError(f"{origin} has {uses} classes named '{name}'")
     if names is not None and (empty := named(np.setdiff1d(range(len(names)), known))):
         notices.append(f"left out {len(empty):,} class(es) with no images: {some_of(empty)}")
     numbers = {split: known.searchsorted(each).astype(np.int32) for split, each in values.items()}

@@ -29,7 +29,9 @@ def prepared_folder(config: DataConfig) -> Path:
     root = config.path or Path(default).expanduser().absolute()
     if not (name := _NAME.fullmatch(config.name or "")):
         raise InputError(f"data.name={config.name} is not of the form NAME[/CONFIG][:VERSION]")
-    if (root / _DESCRIPTION).is_file() and name["set"] in root.parts:
+    if (root / _DESCRIPTION).is_file():
+        if (held := json.loads((root / _DESCRIPTION).read_bytes())["name"]) != name["set"]:
+            raise InputError(f"data.path={root} holds {held}, not data.name={name[0]}")
         return root
     if found := _find(root, name):
         return found
