@@ -5,8 +5,7 @@ import pytest
 
 from warpsweep.config import Resources
 from warpsweep.errors import InputError
-from warpsweep.sweep.packs import Capacity, plan_capacity, plan_packs
-from warpsweep.sweep.tasks import Machine
+from warpsweep.sweep.packs import Capacity, Machine, plan_capacity, plan_packs
 from warpsweep.sweep.trial import Trial
 from warpsweep.sweep.workers import worker_environment
 

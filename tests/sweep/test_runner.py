@@ -1,31 +1,36 @@
+"""The workers here are real, and train on the CPU."""
+
 import os
 
-from warpsweep.config import Resources
+from warpsweep.config import GridSettings, Resources
 from warpsweep.store import TrialFolder
-from warpsweep.sweep import runner, tasks
+from warpsweep.sweep import tasks
+from warpsweep.sweep.executors.on_local import LocalExecutor
+from warpsweep.sweep.packs import Machine
+from warpsweep.sweep.session import Session
 from warpsweep.sweep.trial import Trial
 
 
 def test_each_gpu_gets_one_worker_and_a_vmapped_pack(configure, bands, tmp_path, monkeypatch):
-    """The workers are real and train on the CPU; only the description of the machine is made up."""
-    machine = tasks.Machine("gpu", "a card", gpus=2, memory=2**32, versions={})
+    machine = Machine("gpu", "a card", gpus=2, memory=2**32, versions={})
     monkeypatch.setattr(tasks, "describe_machine", lambda: machine)
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    dispatch, seen = runner.dispatch, {}
+    submit, seen = LocalExecutor.submit, {"packs": []}
 
-    def watched(packs, workers, root):
+    def watched(executor, pack):
         def device():
             return os.environ["CUDA_VISIBLE_DEVICES"]
 
-        seen["devices"] = [worker.submit(device).result() for worker in workers]
-        seen["packs"] = [(len(pack.trials), pack.vectorize) for pack in packs]
-        dispatch(packs, workers, root)
+        seen["devices"] = [worker.submit(device).result() for worker in executor.workers]
+        seen["packs"].append((len(pack.trials), pack.vectorize))
+        return submit(executor, pack)
 
-    monkeypatch.setattr(runner, "dispatch", watched)
+    monkeypatch.setattr(LocalExecutor, "submit", watched)
     quick = *bands, "model=simard_mlp", "augment=none", "train.epochs=2", "wandb.mode=disabled"
     folders = [TrialFolder(tmp_path / str(seed)) for seed in range(4)]
     trials = [Trial(configure(*quick, f"seed={f.path.name}"), f, ()) for f in folders]
-    runner.run_trials(trials, tmp_path, Resources(), begin=lambda: None)
+    with Session(tmp_path, [], Resources(), GridSettings(params={})) as session:
+        session.train(trials)
 
     assert seen == {"devices": ["0", "1"], "packs": [(2, True), (2, True)]}
     results = [folder.read_result() for folder in folders]

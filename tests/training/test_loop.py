@@ -7,7 +7,7 @@ from warpsweep.data import fit_preprocessor, load_dataset
 from warpsweep.models import build_model
 from warpsweep.training import batches, engines, evaluation
 from warpsweep.training.batches import Batch, Feeder, Stream
-from warpsweep.training.loop import EpochEnd, Outcome, train_pack
+from warpsweep.training.loop import EpochEnd, Outcome, PackLoop
 from warpsweep.training.step import Learner, Settings
 
 
@@ -20,10 +20,12 @@ def ragged_chunks():
         yield
 
 
-def train(configs, *, vectorize=False):
+def train(configs, *, vectorize=False, starts=None, until=None, between=lambda loop: None):
     data = load_dataset(configs[0].data)
     preprocessor = fit_preprocessor(configs[0].preprocess, data.train.images)
-    events = list(train_pack(configs, data, preprocessor, vectorize=vectorize))
+    loop = PackLoop(configs, data, preprocessor, vectorize=vectorize)
+    starts = {index: loop.first_state(index) for index in range(len(configs))} | (starts or {})
+    events = list(loop.run(starts, until or configs[0].train.epochs, lambda: between(loop)))
     outcomes = {event.trial: event for event in events if isinstance(event, Outcome)}
     metrics = {
         trial: [e.metrics for e in events if isinstance(e, EpochEnd) and e.trial == trial]
@@ -66,6 +68,31 @@ def test_a_trial_alone_has_the_same_bits_as_in_its_pack(pack):
         assert alone_metrics[0] == metrics[index]
 
 
+@pytest.mark.parametrize("vectorize", [False, True])
+def test_trials_go_on_together_from_states_of_different_steps(pack, vectorize):
+    configs, outcomes, metrics = pack
+    saved = {}
+    train(configs, between=lambda loop: saved.update({loop.step: jax.device_get(loop.states())}))
+    steps = {2: 2, 3: 5, 4: 9, 5: 10, 6: 15}  # Within an epoch, at its end, and at the very end.
+    starts = {trial: saved[step][trial] for trial, step in steps.items()}
+    resumed, resumed_metrics = train(configs, starts=starts, vectorize=vectorize)
+    for trial in outcomes.keys() - {1}:
+        tolerance = 1e-5 if vectorize else 0
+        np.testing.assert_allclose(weights(resumed[trial]), weights(outcomes[trial]), 0, tolerance)
+        repeated = metrics[trial][(steps.get(trial, 1) - 1) // 5 :]
+        assert [row["epoch"] for row in resumed_metrics[trial]] == [r["epoch"] for r in repeated]
+        assert vectorize or resumed_metrics[trial] == repeated
+
+
+def test_a_pause_leaves_the_test_set_unread_and_the_schedule_whole(pack):
+    configs, outcomes, metrics = pack
+    paused, _ = train(configs[:1], until=2)
+    assert (paused[0].epochs, paused[0].test_accuracy) == (2, None)
+    assert paused[0].val_accuracy == metrics[0][1]["val_accuracy"]
+    resumed, _ = train(configs[:1], starts={0: paused[0].state})
+    np.testing.assert_array_equal(weights(resumed[0]), weights(outcomes[0]))
+
+
 def test_trials_of_one_stream_may_differ_in_their_programs(pack, configure, bands):
     configs, outcomes, _ = pack
     other = configure(*bands, "train.epochs=3", "model=simard_mlp", "train.loss=squared_error")
@@ -80,6 +107,7 @@ def test_a_diverged_trial_stops_and_claims_no_accuracy(pack):
     assert [index for index, outcome in outcomes.items() if outcome.diverged] == [1]
     assert (outcomes[1].epochs, outcomes[1].val_accuracy) == (1, None)
     assert np.isnan(metrics[1][-1]["val_accuracy"])
+    assert outcomes[1].state.step < 5  # Before the end of its epoch.
 
 
 def test_the_vmap_path_agrees_with_the_loop(pack):

@@ -1,4 +1,4 @@
-"""hydra/launcher=packed"""
+"""hydra/launcher=packed, ray and slurm"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ class PackedLauncher(Launcher):
     """Checks all the jobs it is given, then trains them in packs on every core or GPU."""
 
     def __init__(self, **resources: Any) -> None:
-        """`launch_jobs` reads the resources from the config, as it must for a single run."""
+        """The command reads the resources from the config, as it must for a single run."""
 
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
@@ -23,7 +23,7 @@ class PackedLauncher(Launcher):
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> Sequence[JobReturn]:
-        from warpsweep.sweep.jobs import compose_jobs, launch_jobs
+        from warpsweep.sweep.launching import current
 
-        jobs = compose_jobs(self.hydra_context, self.config, job_overrides, initial_job_idx)
-        return launch_jobs(jobs, self.hydra_context.callbacks)
+        launching, loader = current.get(), self.hydra_context.config_loader
+        return launching.launch(launching.compose(loader, self.config, job_overrides))

@@ -42,11 +42,15 @@ def main(argv: Sequence[str] | None = None) -> int:
         status: int = import_module(f"warpsweep.cli.{command}").run(argv[1:])
         return status
     except (InputError, OSError) as error:
-        print(f"warpsweep: error: {error}", file=sys.stderr)
+        _print_with_notes(f"error: {error}", error)
         return _REFUSED
-    except KeyboardInterrupt:
-        print("warpsweep: interrupted. Trials that had finished are kept.", file=sys.stderr)
+    except KeyboardInterrupt as interrupt:
+        _print_with_notes("interrupted", interrupt)
         return _INTERRUPTED
+
+
+def _print_with_notes(message: str, error: BaseException) -> None:
+    print(f"warpsweep: {message}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr)
 
 
 class _Notices(logging.Handler):

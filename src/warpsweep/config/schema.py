@@ -1,5 +1,6 @@
 """Every setting of a trial, with its type and range. The values themselves are in conf/."""
 
+import json
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -66,6 +67,10 @@ class Config(Section):
     def as_dict(self) -> dict[str, Any]:
         """Plain values under the keys that users override."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
+
+    def trial_key(self) -> str:
+        """Equal for configs that train alike, wherever W&B records them."""
+        return json.dumps(self.model_dump(mode="json", exclude={"wandb"}), sort_keys=True)
 
     def program_key(self) -> str:
         """Equal for trials that can share one compiled program."""

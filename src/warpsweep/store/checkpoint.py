@@ -1,6 +1,7 @@
 """A trial's training state, saved by Orbax in checkpoint/STEP."""
 
 import hashlib
+import shutil
 from typing import Any
 
 import jax
@@ -12,8 +13,23 @@ from warpsweep.store.trial import TrialFolder
 
 
 def save_checkpoint(folder: TrialFolder, step: int, state: Any) -> None:
-    with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
-        checkpointer.save(folder.checkpoint.absolute() / str(step), state)
+    """The checkpoint before is removed only once this one is whole."""
+    path = folder.checkpoint.absolute() / str(step)
+    try:
+        if not path.exists():
+            folder.sync_metrics()
+            with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+                checkpointer.save(path, state)
+    finally:
+        _remove_all_but_latest(folder)
+
+
+def _remove_all_but_latest(folder: TrialFolder) -> None:
+    """That includes what a killed save, or one on a full disk, left behind."""
+    latest = [str(step) for step in folder.checkpoint_steps()[-1:]]
+    for path in folder.checkpoint.glob("[0-9]*"):
+        if path.name not in latest:
+            shutil.rmtree(path, ignore_errors=True)
 
 
 def load_checkpoint(folder: TrialFolder, like: Any = None) -> Any:

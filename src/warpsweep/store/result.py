@@ -26,3 +26,5 @@ class RunIdentity(BaseModel):
 
     id: str
     group: str
+    started: bool = False
+    complete: bool = False  # The run holds all that the ended trial has.

@@ -10,13 +10,15 @@ from hydra.core.config_store import ConfigStore
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, read_write
 
 from warpsweep.errors import InputError
-from warpsweep.store import TrialFolder
-from warpsweep.sweep.composer import PRIMARY_CONFIG
-from warpsweep.sweep.jobs import Job, launch_jobs, make_job, train_job
-from warpsweep.sweep.output_folder import new_folder
+from warpsweep.store import Command, SweepFolder, TrialFolder
+from warpsweep.sweep.composer import PRIMARY_CONFIG, USERS_FOLDER
+from warpsweep.sweep.hydra_settings import is_ours, plain
+from warpsweep.sweep.jobs import Job, make_job
+from warpsweep.sweep.launching import Launching, train_job
+from warpsweep.sweep.output_folder import claim
 from warpsweep.sweep.overrides import key_of, quoted, superseded
 from warpsweep.sweep.precedence import GROUPS, RECIPES
 
@@ -27,25 +29,31 @@ def train(hydra: Hydra, config_name: str, overrides: Sequence[str], *, multirun:
     master = hydra.compose_config(config_name, list(overrides), RunMode.MULTIRUN)
     HydraConfig.instance().set_config(master)
     keys = set(map(key_of, overrides))
-    # A preset is a sweep even without -m; Hydra alone would train one trial and say nothing.
+    # A preset or a search is a sweep even without -m, where Hydra would silently train one trial.
     has_preset = "sweep" in keys or master.hydra.sweeper.get("params")
+    has_preset = has_preset or "n_trials" in master.hydra.sweeper
     if not (multirun or has_preset or master.hydra.mode == RunMode.MULTIRUN):
         composed = _compose_single(hydra, config_name, overrides, "add -m to sweep over it")
-        with new_folder(composed, "hydra.run.dir") as folder:
-            _launch_single(make_job(composed, folder))
-        return folder
+        with claim(composed, "hydra.run.dir") as root:
+            command = _command(hydra, composed, overrides, multirun=False)
+            _launch_single(root, command, composed, make_job(composed, root.path))
+        return root.path
 
     if "hydra.run.dir" in keys and "hydra.sweep.dir" not in keys:
         raise InputError("hydra.run.dir is for a single trial. A sweep takes hydra.sweep.dir")
-    with new_folder(master, "hydra.sweep.dir") as folder:
-        settled = [quoted("hydra.sweep.dir", folder), "hydra.mode=MULTIRUN"]
-        hydra.multirun(config_name, train_job, superseded(overrides, settled))
-    return folder
+    with claim(master, "hydra.sweep.dir") as root:
+        command = _command(hydra, master, overrides, multirun=True)
+        settled = [quoted("hydra.sweep.dir", root.path), "hydra.mode=MULTIRUN"]
+        with read_write(master.hydra):
+            master.hydra.sweep.dir = str(root.path)
+        with Launching(root, command, master).opened():
+            hydra.multirun(config_name, train_job, superseded(overrides, settled))
+    return root.path
 
 
 def rerun(hydra: Hydra, original: TrialFolder, overrides: Sequence[str], out: Path | None) -> Path:
     """Train from the start with `original`'s resolved config, whatever conf/ says by now."""
-    if not (original.path / "config.yaml").is_file():
+    if not original.exists():
         first = original.path / "0"
         hint = f". For one of its trials, try {first}" if first.is_dir() else ""
         raise InputError(f"{original.path} is not a trial folder: it has no config.yaml{hint}")
@@ -53,7 +61,7 @@ def rerun(hydra: Hydra, original: TrialFolder, overrides: Sequence[str], out: Pa
         raise InputError(f"{key}= would replace the trial's whole recipe. Use warpsweep train")
     if "hydra/launcher" in map(key_of, overrides):
         raise InputError("hydra/launcher is for sweeps. A rerun trains one trial, here")
-    config, result = original.read_config(), original.read_result()
+    config, result = original.read_config(), original.read_standing()
     _offer_as_experiment(config.as_dict())
     restored = [f"experiment={_SAVED}"]
     restored += [f"hydra.launcher.threads={result.threads}"] if result else []
@@ -64,16 +72,40 @@ def rerun(hydra: Hydra, original: TrialFolder, overrides: Sequence[str], out: Pa
     if Path(composed.hydra.run.dir).expanduser().resolve().is_relative_to(original.path.resolve()):
         raise InputError(f"the rerun would write into {original.path}. Give --out another folder")
 
-    with new_folder(composed, "hydra.run.dir") as folder:
-        job = make_job(composed, folder)
+    with claim(composed, "hydra.run.dir") as root:
+        job = make_job(composed, root.path)
         changes = job.trial.overrides[1:]
         trial = replace(
             job.trial,
             overrides=tuple(superseded(original.read_overrides(), changes)),
             original=original,
         )
-        _launch_single(replace(job, trial=trial))
-    return folder
+        command = _command(hydra, composed, overrides, multirun=False)
+        command = command.model_copy(update={"replayable": False})
+        _launch_single(root, command, composed, replace(job, trial=trial))
+    return root.path
+
+
+def _command(
+    hydra: Hydra, composed: DictConfig, overrides: Sequence[str], *, multirun: bool
+) -> Command:
+    search_path = hydra.config_loader.get_search_path().get_path()
+    sweeper = plain(composed.hydra.sweeper)
+    return Command(
+        config_name=composed.hydra.job.config_name,
+        overrides=tuple(overrides),
+        config_dirs=tuple(
+            Path(one.path.partition("://")[2])
+            for one in search_path
+            if one.provider == USERS_FOLDER
+        ),
+        working_dir=Path.cwd(),
+        multirun=multirun,
+        launcher=plain(composed.hydra.launcher),
+        sweeper=sweeper,
+        # Another sweeper would start its numbers, and perhaps its proposals, over again.
+        replayable=is_ours(sweeper),
+    )
 
 
 def _offer_as_experiment(saved: dict[str, object]) -> None:
@@ -99,8 +131,10 @@ def _compose_single(hydra: Hydra, name: str, overrides: Sequence[str], advice: s
     return composed
 
 
-def _launch_single(job: Job) -> None:
-    callbacks, name = Callbacks(job.composed), job.composed.hydra.job.config_name
-    callbacks.on_run_start(config=job.composed, config_name=name)
-    (returned,) = launch_jobs([job], callbacks)
-    callbacks.on_run_end(config=job.composed, config_name=name, job_return=returned)
+def _launch_single(root: SweepFolder, command: Command, composed: DictConfig, job: Job) -> None:
+    callbacks = Callbacks(composed)
+    launching = Launching(root, command, composed)
+    callbacks.on_run_start(config=composed, config_name=command.config_name)
+    with launching.opened():
+        (returned,) = launching.launch([job])
+    callbacks.on_run_end(config=composed, config_name=command.config_name, job_return=returned)

@@ -26,6 +26,7 @@ from warpsweep.sweep.hydra_errors import explained
 from warpsweep.sweep.precedence import Loader
 
 PRIMARY_CONFIG = "train"
+USERS_FOLDER = "command-line"  # What Hydra calls the provider of a --config-dir.
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def open_hydra(config_dirs: Sequence[Path] = ()) -> Iterator[Hydra]:
     search_path = ConfigSearchPathImpl()
     search_path.append("hydra", "pkg://hydra.conf")
     for folder in config_dirs:
-        search_path.append("command-line", f"{ConfigFolder.scheme()}://{folder.absolute()}")
+        search_path.append(USERS_FOLDER, f"{ConfigFolder.scheme()}://{folder.absolute()}")
     search_path.append("main", f"{ConfigFolder.scheme()}://{_bundled() / 'conf'}")
     search_path.append("schema", "structured://")
     try:

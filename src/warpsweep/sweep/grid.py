@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
@@ -12,7 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from warpsweep.errors import InputError
 from warpsweep.sweep.overrides import key_of
-from warpsweep.sweep.precedence import GROUPS, Loader
+from warpsweep.sweep.precedence import GROUPS, RECIPES, Loader
 
 MAX_TRIALS = 10_000
 
@@ -20,71 +20,115 @@ Grid = list[list[str]]
 
 
 def expand_grid(loader: ConfigLoader, master: DictConfig, arguments: list[str]) -> Grid:
-    sweeper: Any = OmegaConf.to_container(master.hydra.sweeper)
-    for key in sweeper.keys() - {"_target_", "params"}:
-        raise InputError(f"hydra.sweeper.{key} is not a setting. The grid is hydra.sweeper.params")
-    lines = [*_preset_lines(sweeper["params"] or {}), *arguments]
-    # By bare key, so that `++seed=0` on the command line replaces the preset's `seed`.
-    axes = {
-        key_of(line): _choices(override)
-        for line, override in zip(
-            lines, OverridesParser.create(loader).parse_overrides(lines), strict=True
-        )
-    }
-    if len(axes.get("sweep", [])) > 1:
-        raise InputError("sweep= takes one preset. Run each in a command of its own")
-    if (size := math.prod(map(len, axes.values()))) > MAX_TRIALS:
+    axes = Axes(loader, master, arguments)
+    for override in axes.overrides.values():
+        if override.is_sweep_override() and not override.is_discrete_sweep():
+            raise InputError(
+                f"{override.input_line} is a continuous range. Give a grid its values, or search "
+                "it with hydra/sweeper=tpe"
+            )
+    size = math.prod(map(count_of, axes.overrides.values()))
+    if size > MAX_TRIALS:
         raise InputError(f"the grid has {size:,} trials, and the limit is {MAX_TRIALS:,}")
-
-    if "sweep" in axes and size == 1 and not sweeper["params"]:
-        raise InputError(f"{axes['sweep'][0]} sweeps nothing: it has no hydra.sweeper.params")
-
-    assert isinstance(loader, Loader)
-    name = master.hydra.job.config_name
-    grid = [list(trial) for trial in itertools.product(*axes.values())]
-    swept = [group for group in GROUPS if len(axes.get(group, [])) > 1]
-    given = {key_of(argument) for argument in arguments}
-    if "experiment" in given:
-        fixed = [group for group in GROUPS if group not in given and group not in swept]
-        grid = _let_experiments_choose(loader, name, grid, fixed)
-    for group in swept:
-        grid = _skip_keys_an_option_lacks(loader, name, grid, group)
+    if "sweep" in axes.overrides and size == 1 and not master.hydra.sweeper.params:
+        raise InputError(
+            f"{axes.overrides['sweep'].input_line} sweeps nothing: it has no hydra.sweeper.params"
+        )
+    grid, seen = [], set()
+    for given in itertools.product(*map(choices_of, axes.overrides.values())):
+        trial = axes.settle(given)
+        # Twins that the user wrote stay, and are refused.
+        if len(trial) >= len(given) or tuple(trial) not in seen:
+            grid.append(trial)
+        seen.add(tuple(trial))
     return grid
 
 
-def _let_experiments_choose(loader: Loader, name: str, grid: Grid, groups: list[str]) -> Grid:
-    wins: dict[str, list[str]] = {}
-    settled = []
-    for trial in grid:
+class Axes:
+    """A sweep's overrides, by key."""
+
+    def __init__(self, loader: ConfigLoader, master: DictConfig, arguments: list[str]) -> None:
+        assert isinstance(loader, Loader)
+        self._loader, self._name = loader, master.hydra.job.config_name
+        sweeper: Any = OmegaConf.to_container(master.hydra.sweeper)
+        lines = [*_preset_lines(sweeper["params"] or {}), *arguments]
+        parsed = OverridesParser.create(loader).parse_overrides(lines)
+        # By bare key, so that `++seed=0` on the command line replaces the preset's `seed`.
+        self.overrides = dict(zip(map(key_of, lines), parsed, strict=True))
+        selections = {
+            key: choices_of(override)
+            for key, override in self.overrides.items()
+            if key in (*RECIPES, *GROUPS)
+        }
+        if len(selections.get("sweep", [])) > 1:
+            raise InputError("sweep= takes one preset. Run each in a command of its own")
+        self._selections = selections
+        self._swept = [group for group in GROUPS if len(selections.get(group, [])) > 1]
+        given = set(map(key_of, arguments))
+        self._open_groups = [g for g in GROUPS if g not in given and g not in self._swept]
+        self._experiment_given = "experiment" in given
+        self._wins: dict[str, list[str]] = {}
+        self._known: dict[str, set[str]] = {}
+
+    def settle(self, trial: Sequence[str]) -> list[str]:
+        """One value of each axis, as the overrides that it stands for."""
+        settled = self._let_experiment_choose(trial)
+        for group in self._swept:
+            settled = self._skip_keys_the_option_lacks(settled, group)
+        return settled
+
+    def _let_experiment_choose(self, trial: Sequence[str]) -> list[str]:
+        if not self._experiment_given:
+            return list(trial)
         experiment = _override_of("experiment", trial)
-        if experiment not in wins:
-            wins[experiment] = loader.experiment_choices(name, trial, groups)
-        replaced = set(map(key_of, wins[experiment]))
-        settled.append([*(o for o in trial if key_of(o) not in replaced), *wins[experiment]])
-    return settled
+        if experiment not in self._wins:
+            wins = self._loader.experiment_choices(self._name, trial, self._open_groups)
+            self._wins[experiment] = wins
+        replaced = set(map(key_of, self._wins[experiment]))
+        return [*(o for o in trial if key_of(o) not in replaced), *self._wins[experiment]]
 
-
-def _skip_keys_an_option_lacks(loader: Loader, name: str, grid: Grid, group: str) -> Grid:
-    """`augment=none,elastic augment.alpha=17,34` is three trials, since `none` has no alpha."""
-    given = {o.partition("=")[0] for trial in grid for o in trial if o.startswith(f"{group}.")}
-    if not given:
-        return grid
-    keys_of = [loader.keys_of(name, group, trial) for trial in grid]
-    # A key that no option has stays, and is refused as misspelt.
-    known = given.intersection(itertools.chain(*keys_of))
-    trimmed, seen = [], set()
-    for trial, keys in zip(grid, keys_of, strict=True):
-        lacking = known - keys
+    def _skip_keys_the_option_lacks(self, trial: list[str], group: str) -> list[str]:
+        """`augment=none,elastic augment.alpha=17,34` is three trials, since `none` has no alpha."""
+        given = {o.partition("=")[0] for o in trial if o.startswith(f"{group}.")}
+        if not given:
+            return trial
+        if group not in self._known:
+            self._known[group] = {
+                key
+                for chosen in itertools.product(*self._selections.values())
+                for key in self._loader.keys_of(
+                    self._name, group, self._let_experiment_choose(chosen)
+                )
+            }
+        # A key that no option has stays, and is refused as misspelt.
+        lacking = (given & self._known[group]) - self._loader.keys_of(self._name, group, trial)
         for key in sorted(lacking):
-            loader.notice(f"{_override_of(group, trial)} has no {key}, so that is left out")
-        kept = tuple(override for override in trial if key_of(override) not in lacking)
-        if not (lacking and kept in seen):
-            trimmed.append(list(kept))
-        seen.add(kept)
-    return trimmed
+            self._loader.notice(f"{_override_of(group, trial)} has no {key}, so that is left out")
+        return [override for override in trial if key_of(override) not in lacking]
 
 
-def _override_of(key: str, trial: list[str]) -> str:
+def count_of(override: Override) -> int:
+    """Of a discrete axis, without listing it."""
+    span: Any = override.value()
+    if override.is_range_sweep() and span.step:
+        count: int = math.ceil((span.stop - span.start) / span.step)
+        if count > MAX_TRIALS:
+            return count
+    return len(choices_of(override))
+
+
+def choices_of(override: Override) -> list[str]:
+    if not override.is_sweep_override():
+        return [str(override.input_line)]
+    if not override.is_discrete_sweep():
+        raise InputError(f"{override.input_line} needs a list of values")
+    values = list(itertools.islice(override.sweep_string_iterator(), 10 * MAX_TRIALS))
+    if not values:
+        raise InputError(f"{override.input_line} gives no values")
+    return [f"{override.get_key_element()}={value}" for value in values]
+
+
+def _override_of(key: str, trial: Sequence[str]) -> str:
     return next(override for override in trial if key_of(override) == key)
 
 
@@ -100,14 +144,3 @@ def _preset_lines(params: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
         else:
             values = value if isinstance(value, list) else [value]
             yield f"{prefix}{key}={','.join('null' if v is None else str(v) for v in values)}"
-
-
-def _choices(override: Override) -> list[str]:
-    if not override.is_sweep_override():
-        return [str(override.input_line)]
-    if not override.is_discrete_sweep():
-        raise InputError(f"{override.input_line} is a continuous range; a grid needs its values")
-    values = list(itertools.islice(override.sweep_string_iterator(), MAX_TRIALS + 1))
-    if not 0 < len(values) <= MAX_TRIALS:
-        raise InputError(f"{override.input_line} must give between 1 and {MAX_TRIALS:,} values")
-    return [f"{override.get_key_element()}={value}" for value in values]

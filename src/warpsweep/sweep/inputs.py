@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from textwrap import shorten
 from typing import NamedTuple
@@ -24,24 +24,58 @@ class DataSummary(NamedTuple):
     fingerprint: str
 
 
-def check_data(trials: Sequence[Trial]) -> dict[DataConfig, DataSummary]:
-    summaries = {}
-    for data in dict.fromkeys(trial.config.data for trial in trials):
-        dataset = latest_dataset(data)
-        shape = dataset.train.images.shape
-        summaries[data] = DataSummary(shape, dataset.classes, dataset.fingerprint)
-        log.info(
-            f"data={data.source}: {dataset.train.size:,} training, {dataset.val.size:,} validation "
-            f"and {dataset.test.size:,} test images of {'x'.join(map(str, shape[1:]))}, "
-            f"in {len(dataset.classes)} classes: {shorten(', '.join(dataset.classes), 90)}"
-        )
-    for trial in trials:
-        _check(trial, summaries[trial.config.data])
-    return summaries
+class Inputs:
+    def __init__(self, earlier: Sequence[Trial]) -> None:
+        """`earlier` are the trials that the folder held before this command."""
+        self._earlier = earlier
+        self.summaries: dict[DataConfig, DataSummary] = {}
+        self._holders: dict[tuple[DataConfig, PreprocessConfig], TrialFolder] = {
+            (trial.config.data, trial.config.preprocess): trial.folder
+            for trial in earlier
+            if trial.folder.preprocessor_file.exists()
+        }
+
+    def check(self, trials: Sequence[Trial]) -> None:
+        for data in dict.fromkeys(trial.config.data for trial in trials):
+            if data not in self.summaries:
+                self.summaries[data] = summary = _summarise(data)
+                for trial in self._earlier:
+                    if trial.config.data == data:
+                        _refuse_changed_data(trial.folder, data, summary)
+        for trial in trials:
+            _check(trial.config, self.summaries[trial.config.data])
+            if trial.original:
+                _check_rerun(trial.original, trial.config, self.summaries[trial.config.data])
+
+    def save_preprocessors(self, trials: Sequence[Trial]) -> None:
+        for trial in sorted(trials, key=lambda trial: trial.config.data.model_dump_json()):
+            config = trial.config
+            holder = self._holders.setdefault((config.data, config.preprocess), trial.folder)
+            if trial.folder.preprocessor_file.exists():
+                continue
+            if holder != trial.folder:
+                trial.folder.share_preprocessor(holder)
+                continue
+            summary = self.summaries[config.data]
+            kept = trial.original and _original_preprocessor(trial.original, config, summary)
+            trial.folder.write_preprocessor(
+                kept
+                or fit_preprocessor(config.preprocess, latest_dataset(config.data).train.images)
+            )
 
 
-def _check(trial: Trial, summary: DataSummary) -> None:
-    config = trial.config
+def _summarise(data: DataConfig) -> DataSummary:
+    dataset = latest_dataset(data)
+    shape = dataset.train.images.shape
+    log.info(
+        f"data={data.source}: {dataset.train.size:,} training, {dataset.val.size:,} validation "
+        f"and {dataset.test.size:,} test images of {'x'.join(map(str, shape[1:]))}, "
+        f"in {len(dataset.classes)} classes: {shorten(', '.join(dataset.classes), 90)}"
+    )
+    return DataSummary(shape, dataset.classes, dataset.fingerprint)
+
+
+def _check(config: Config, summary: DataSummary) -> None:
     examples, height, width, _ = summary.train_shape
     if config.train.batch_size > examples:
         raise InputError(
@@ -56,44 +90,37 @@ def _check(trial: Trial, summary: DataSummary) -> None:
     check_preprocess(config.preprocess, summary.train_shape[1:])
     if math.ceil(examples / config.train.batch_size) * config.train.epochs >= 2**31:
         raise InputError(f"train.epochs={config.train.epochs} is past the limit of 2**31 steps")
-    if trial.original:
-        _check_rerun(trial.original, config, summary)
+
+
+def _has_other_data(folder: TrialFolder, summary: DataSummary) -> bool:
+    standing = folder.read_standing()
+    return standing is not None and standing.data_fingerprint != summary.fingerprint
+
+
+def _refuse_changed_data(folder: TrialFolder, data: DataConfig, summary: DataSummary) -> None:
+    if _has_other_data(folder, summary):
+        raise InputError(
+            f"the data in {data.path or data.source} has changed since {folder.path} began. "
+            "Put it back, or start afresh in a new folder with warpsweep train"
+        )
 
 
 def _check_rerun(original: TrialFolder, config: Config, summary: DataSummary) -> None:
     _original_preprocessor(original, config, summary)  # Refuses a damaged one.
-    result = original.read_result()
-    if result is None or result.data_fingerprint == summary.fingerprint:
-        return
-    source = config.data.path or config.data.source
     if original.read_config().data == config.data:
-        raise InputError(
-            f"the data in {source} has changed since {original.path} was trained. "
-            "Start afresh with warpsweep train"
+        _refuse_changed_data(original, config.data, summary)
+    if _has_other_data(original, summary):
+        source = config.data.path or config.data.source
+        log.warning(
+            f"the data in {source}, or its split, is not what {original.path} was trained on"
         )
-    log.warning(f"the data in {source}, or its split, is not what {original.path} was trained on")
 
 
 def _original_preprocessor(
     original: TrialFolder, config: Config, summary: DataSummary
 ) -> Preprocessor | None:
     """Fitting again could change the last bits, which depend on BLAS and its threads."""
-    result = original.read_result()
-    same_data = result is not None and result.data_fingerprint == summary.fingerprint
+    same_data = original.read_standing() and not _has_other_data(original, summary)
     if same_data and original.read_config().preprocess == config.preprocess:
         return original.read_preprocessor() if original.preprocessor_file.exists() else None
     return None
-
-
-def save_preprocessors(trials: Sequence[Trial], data: Mapping[DataConfig, DataSummary]) -> None:
-    holders: dict[tuple[DataConfig, PreprocessConfig], TrialFolder] = {}
-    for trial in sorted(trials, key=lambda trial: trial.config.data.model_dump_json()):
-        config = trial.config
-        holder = holders.setdefault((config.data, config.preprocess), trial.folder)
-        if holder != trial.folder:
-            trial.folder.share_preprocessor(holder)
-            continue
-        kept = trial.original and _original_preprocessor(trial.original, config, data[config.data])
-        trial.folder.write_preprocessor(
-            kept or fit_preprocessor(config.preprocess, latest_dataset(config.data).train.images)
-        )

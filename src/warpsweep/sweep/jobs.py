@@ -1,20 +1,19 @@
 """Hydra's jobs as trials: resolved and checked first, and given their folders only afterwards."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from hydra._internal.callbacks import Callbacks
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.hydra_config import HydraConfig
-from hydra.core.utils import JobReturn, JobStatus, env_override
-from hydra.types import HydraContext, RunMode
+from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, OmegaConf, read_write
 
-from warpsweep.config import parse_config, parse_resources
+from warpsweep.config import parse_config
 from warpsweep.errors import InputError
 from warpsweep.store import TrialFolder
+from warpsweep.store.files import to_yaml
 from warpsweep.sweep.composer import compose_grid
 from warpsweep.sweep.overrides import key_of
 from warpsweep.sweep.trial import Trial
@@ -30,28 +29,58 @@ _SCHEDULE_OF = {
 
 @dataclass(frozen=True)
 class Job:
-    composed: DictConfig
     trial: Trial
+    hydra_files: Mapping[str, bytes]
+    # Kept only for Hydra's callbacks, since one takes hundreds of kilobytes.
+    composed: DictConfig | None
 
-    @cached_property
-    def task_config(self) -> DictConfig:
-        return OmegaConf.masked_copy(self.composed, [str(k) for k in self.composed if k != "hydra"])
-
-    @cached_property
-    def hydra_config(self) -> DictConfig:
-        return OmegaConf.masked_copy(self.composed, "hydra")
+    def returned(self) -> JobReturn:
+        """Its value is the validation accuracy, or None if there is none."""
+        returned = JobReturn(
+            overrides=self.trial.overrides,
+            working_dir=str(self.trial.folder.path),
+            status=JobStatus.COMPLETED,
+        )
+        if self.composed is not None:
+            task_keys = [str(key) for key in self.composed if key != "hydra"]
+            returned.cfg = OmegaConf.masked_copy(self.composed, task_keys)
+            returned.hydra_cfg = OmegaConf.masked_copy(self.composed, "hydra")
+            returned.task_name = self.composed.hydra.job.name
+        result = self.trial.folder.read_result()
+        returned.return_value = result.val_accuracy if result else None
+        return returned
 
 
 def compose_jobs(
-    context: HydraContext, master: DictConfig, grid: Sequence[Sequence[str]], first_number: int
+    loader: ConfigLoader,
+    master: DictConfig,
+    grid: Sequence[Sequence[str]],
+    placed: Mapping[str, Trial],
+    first_position: int = 0,
 ) -> list[Job]:
-    jobs = []
-    configs = compose_grid(context.config_loader, master, grid)
-    for number, composed in enumerate(configs, first_number):
-        composed.hydra.job.id = composed.hydra.job.num = number
+    """A job whose config is in `placed` keeps that folder. The others take the next numbers."""
+    root = Path(master.hydra.sweep.dir)
+    names = [trial.folder.path.name for trial in placed.values()]
+    number = max([len(names), *(int(name) + 1 for name in names if name.isdecimal())])
+
+    def numbered(composed: DictConfig, number: int) -> Job:
+        with read_write(composed.hydra):
+            composed.hydra.job.id = composed.hydra.job.num = number
         HydraConfig.instance().set_config(composed)
-        jobs.append(make_job(composed, Path(master.hydra.sweep.dir, composed.hydra.sweep.subdir)))
-    _check_grid([job.trial for job in jobs], Path(master.hydra.sweep.dir))
+        return make_job(composed, root / composed.hydra.sweep.subdir)
+
+    jobs = []
+    for position, composed in enumerate(compose_grid(loader, master, grid), first_position):
+        # First by its position, as a config may depend on its job's number.
+        job = numbered(composed, position)
+        if job.trial.key not in placed and number != position:
+            job = numbered(composed, number)
+        if earlier := placed.get(job.trial.key):
+            job = replace(job, trial=replace(job.trial, folder=earlier.folder))
+        else:
+            number += 1
+        jobs.append(job)
+    _check_grid([job.trial for job in jobs], root)
     return jobs
 
 
@@ -61,39 +90,13 @@ def make_job(composed: DictConfig, folder: Path) -> Job:
     for hydra in copies:
         with read_write(hydra):
             hydra.runtime.output_dir = str(folder)
-    return Job(composed, _trial(composed, composed.hydra))
+    trial = resolve_trial(composed, composed.hydra)
+    tree: Any = OmegaConf.to_container(composed, enum_to_str=True)
+    files = {"hydra.yaml": to_yaml({"hydra": tree.pop("hydra")}), "config.yaml": to_yaml(tree)}
+    return Job(trial, files, composed if composed.hydra.callbacks else None)
 
 
-def launch_jobs(jobs: Sequence[Job], callbacks: Callbacks) -> list[JobReturn]:
-    """Train jobs together. Each returns its validation accuracy, or None if it has none."""
-
-    def begin() -> None:
-        for job in jobs:
-            trial = job.trial
-            parts = {"config.yaml": job.task_config, "hydra.yaml": job.hydra_config}
-            files = {name: OmegaConf.to_yaml(part).encode() for name, part in parts.items()}
-            trial.folder.create(trial.config, trial.overrides, files)
-            callbacks.on_job_start(config=job.composed, task_function=train_job)
-
-    _refuse_idle_schedule_keys([job.trial for job in jobs])
-    hydra = jobs[0].composed.hydra
-    with env_override(hydra.job.env_set):
-        _run([job.trial for job in jobs], hydra, begin)
-    return [_finish(job, callbacks) for job in jobs]
-
-
-def train_job(task_config: DictConfig) -> float | None:
-    """The task function for Hydra's other launchers, which train one trial a job."""
-    trial = _trial(task_config, HydraConfig.get())
-    _run([trial], HydraConfig.get(), begin=lambda: None)
-    return _val_accuracy(trial)
-
-
-def is_packed(launcher: DictConfig) -> bool:
-    return str(launcher._target_).endswith(".PackedLauncher")
-
-
-def _trial(composed: DictConfig, hydra: Any) -> Trial:
+def resolve_trial(composed: DictConfig, hydra: Any) -> Trial:
     overrides: Any = OmegaConf.to_container(hydra.overrides.task)  # As typed: not resolved.
     for override in overrides:
         if (key := key_of(override)) in _LABELS:
@@ -113,48 +116,16 @@ def _check_grid(trials: Sequence[Trial], root: Path) -> None:
     """Twins would pass for independent seeds, and a shared folder would lose a result."""
     configs: dict[str, Trial] = {}
     for trial in trials:
-        twin = configs.setdefault(trial.config.model_dump_json(), trial)
-        if twin is not trial:
+        if configs.setdefault(trial.key, trial) is not trial:
             raise InputError(f"the grid holds one config twice: {' '.join(trial.overrides)}")
-    folders = {trial.folder.path.resolve() for trial in trials}
-    if len(folders) < len(trials) or not all(root.resolve() in path.parents for path in folders):
+    folders, top = {trial.folder.path.resolve() for trial in trials}, root.resolve()
+    if len(folders) < len(trials) or not all(top in path.parents for path in folders):
         raise InputError("hydra.sweep.subdir must give each trial its own folder in the sweep's")
 
 
-def _refuse_idle_schedule_keys(trials: Sequence[Trial]) -> None:
+def refuse_idle_schedule_keys(trials: Sequence[Trial]) -> None:
     given = {key_of(override) for trial in trials for override in trial.overrides}
     used = {trial.config.optimizer.schedule for trial in trials}
     for key, schedule in _SCHEDULE_OF.items():
         if key in given and schedule not in used:
             raise InputError(f"{key} has no effect without optimizer.schedule={schedule}")
-
-
-def _run(trials: Sequence[Trial], hydra: Any, begin: Callable[[], None]) -> None:
-    options: Any = OmegaConf.to_container(hydra.launcher) if is_packed(hydra.launcher) else {}
-    resources = parse_resources({key: options[key] for key in options if key != "_target_"})
-    # Imported late, so that a bad config is refused without waiting for it.
-    from warpsweep.sweep.runner import run_trials
-
-    if hydra.mode == RunMode.MULTIRUN:
-        run_trials(trials, Path(hydra.sweep.dir), resources, begin)
-    else:
-        run_trials(trials, trials[0].folder.path, resources, begin)
-
-
-def _finish(job: Job, callbacks: Callbacks) -> JobReturn:
-    returned = JobReturn(
-        overrides=job.trial.overrides,
-        cfg=job.task_config,
-        hydra_cfg=job.hydra_config,
-        working_dir=str(job.trial.folder.path),
-        task_name=job.composed.hydra.job.name,
-        status=JobStatus.COMPLETED,
-    )
-    returned.return_value = _val_accuracy(job.trial)
-    callbacks.on_job_end(config=job.composed, job_return=returned)
-    return returned
-
-
-def _val_accuracy(trial: Trial) -> float | None:
-    result = trial.folder.read_result()
-    return result.val_accuracy if result else None

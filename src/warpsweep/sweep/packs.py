@@ -2,18 +2,41 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from warpsweep.config import Config, Resources
 from warpsweep.errors import InputError
-from warpsweep.sweep.tasks import Machine
+from warpsweep.store import Result
+from warpsweep.sweep.lease import Lease
 from warpsweep.sweep.trial import Trial
 
 # On the CPU, 16 trials already make their shared batches a negligible cost.
 _CPU_PACK_SIZE = 16
 _ACCELERATOR_PACK_SIZE = 64
 _USABLE_MEMORY = 0.7
+
+
+class Machine(NamedTuple):
+    platform: str  # cpu, gpu or tpu
+    device_kind: str
+    gpus: int
+    memory: int  # Free bytes: of the machine for the CPU, else of one device.
+    versions: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Pack:
+    """A worker's orders."""
+
+    trials: Sequence[Trial]
+    until_epoch: int | None  # Where to pause, for halving.
+    vectorize: bool
+    checkpoint_seconds: float | None
+    unfinished: Result  # What is known before training, with the status `failed`.
+    lease: Lease
+    number: int = 0
 
 
 class Capacity(NamedTuple):

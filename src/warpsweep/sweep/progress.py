@@ -1,6 +1,7 @@
 """Live progress on stderr: a bar on a terminal, and a line now and then in a log file."""
 
 import logging
+import math
 import time
 from collections import Counter
 from collections.abc import Sequence
@@ -17,6 +18,7 @@ from rich.progress import (
 )
 
 from warpsweep.store import TrialFolder
+from warpsweep.sweep.packs import Pack
 from warpsweep.sweep.trial import Trial
 
 log = logging.getLogger(__name__)
@@ -25,7 +27,12 @@ _SECONDS_BETWEEN_LINES = 10
 
 
 class ProgressDisplay:
-    def __init__(self, trials: int, total_epochs: int) -> None:
+    def __init__(self, packs: Sequence[Pack]) -> None:
+        self._goals = {
+            trial.folder: min(pack.until_epoch or math.inf, trial.config.train.epochs)
+            for pack in packs
+            for trial in pack.trials
+        }
         console = Console(stderr=True, soft_wrap=True)
         self._bar = Progress(
             BarColumn(bar_width=24),
@@ -38,8 +45,8 @@ class ProgressDisplay:
             refresh_per_second=2,
             disable=not console.is_interactive,
         )
-        self._task = self._bar.add_task("starting", total=total_epochs)
-        self._trials, self._ended = trials, 0
+        self._task = self._bar.add_task("starting", total=sum(self._goals.values()))
+        self._ended = 0
         self._epochs: dict[TrialFolder, float] = {}
         self._rows_read: Counter[TrialFolder] = Counter()
         self._best: float | None = None
@@ -59,15 +66,16 @@ class ProgressDisplay:
             self._bar.advance(self._task, epochs - before)
             self._note_accuracy(trial.folder)
         best = "" if self._best is None else f", best validation so far {self._best:.2%}"
-        status = f"{self._ended}/{self._trials} trials done{best}"
+        status = f"{self._ended}/{len(self._goals)} trials done{best}"
         self._bar.update(self._task, description=status)
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             log.info(f"{self._bar.tasks[0].percentage:3.0f}%: {status}")
             self._last_line = time.monotonic()
 
-    def end_trial(self, trial: Trial) -> None:
-        self._ended += 1
-        self.set_epochs([trial], trial.config.train.epochs)
+    def end_trials(self, trials: Sequence[Trial]) -> None:
+        for trial in trials:
+            self._ended += 1
+            self.set_epochs([trial], self._goals[trial.folder])
 
     def _note_accuracy(self, folder: TrialFolder) -> None:
         for row in folder.read_metrics(skip=self._rows_read[folder]):

@@ -1,90 +1,94 @@
-"""Check a set of trials against their data and the machine, then train them all."""
+"""Check trials against their data and the machines, then train them."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Sequence
+from typing import Self
 
-from loky import cpu_count
-
-from warpsweep.config import DataConfig, Resources
-from warpsweep.store import Result
-from warpsweep.sweep import tasks
-from warpsweep.sweep.dispatch import dispatch
-from warpsweep.sweep.inputs import DataSummary, check_data, latest_dataset, save_preprocessors
-from warpsweep.sweep.packs import plan_capacity, plan_packs
+from warpsweep.config import Resources
+from warpsweep.store import Result, TrialFolder
+from warpsweep.sweep.dispatch import Dispatcher
+from warpsweep.sweep.executors import open_executor
+from warpsweep.sweep.inputs import Inputs, latest_dataset
+from warpsweep.sweep.lease import Lease
+from warpsweep.sweep.mirroring import Mirroring
+from warpsweep.sweep.packs import Pack, plan_packs
 from warpsweep.sweep.trial import Trial
-from warpsweep.sweep.workers import Worker, worker_environment
-from warpsweep.tracking import check_tracking
 
 log = logging.getLogger(__name__)
 
 
-def run_trials(
-    trials: Sequence[Trial], root: Path, resources: Resources, begin: Callable[[], None]
-) -> None:
-    """Train trials in `root`. Nothing is written before `begin`, which follows every check."""
-    in_sweep = trials[0].folder.path != root
-    threads = resources.threads or (1 if in_sweep else cpu_count())
-    with ExitStack() as cleanup:
-        scratch = Path(cleanup.enter_context(TemporaryDirectory()))
-        cleanup.callback(latest_dataset.cache_clear)
+class Runner:
+    """Its workers last for as long as the context, through a search's rounds."""
 
-        def start_worker(gpu: int | None = None) -> Worker:
-            worker = Worker(worker_environment(threads, gpu))
-            cleanup.callback(worker.stop)
-            worker.submit(tasks.warm_up)
-            return worker
+    def __init__(
+        self, lease: Lease, mirror: Mirroring, resources: Resources, threads: int, most_trials: int
+    ) -> None:
+        self._lease, self._resources, self._threads = lease, resources, threads
+        self._executor = open_executor(resources, threads, most_trials)
+        self._dispatcher = Dispatcher(self._executor, lease, mirror)
+        self._pack_sizes: dict[str, int] = {}
+        self._had_failed: set[TrialFolder] = set()
 
-        # Started now, so that they import JAX while the data loads.
-        cpu_workers = min(resources.workers or max(1, cpu_count() // threads), len(trials))
-        workers = [start_worker() for _ in range(cpu_workers)]
-        for wandb in {trial.config.wandb for trial in trials}:
-            check_tracking(wandb)
-        data = check_data(trials)
-        programs = {t.config.program_key(): (t.config, data[t.config.data]) for t in trials}
-        footprints = workers[0].submit(tasks.measure, programs).result()
-        machine = workers[0].submit(tasks.describe_machine).result()
-        capacity = plan_capacity(footprints, machine, cpu_workers, resources)
+    def __enter__(self) -> Self:
+        return self
 
-        # The first worker has opened every GPU, so none is kept where there are any.
-        for worker in workers[0 if machine.gpus else capacity.workers :]:
-            worker.stop()
-        workers = workers[: capacity.workers]
-        if machine.gpus:
-            workers = [start_worker(gpu) for gpu in range(min(capacity.workers, len(trials)))]
+    def __exit__(self, *_: object) -> None:
+        self._executor.close()
 
-        begin()
-        for trial in trials:
-            trial.folder.create(trial.config, trial.overrides, {})
-        save_preprocessors(trials, data)
+    def check(self, trials: Sequence[Trial], inputs: Inputs) -> None:
+        """Refuses trials that cannot run, and writes nothing in their folders."""
+        self._inputs = inputs
+        programs = {
+            key: (trial.config, inputs.summaries[trial.config.data])
+            for trial in trials
+            if (key := trial.config.program_key()) not in self._pack_sizes
+        }
+        if programs:
+            self._machine, capacity = self._executor.survey(programs, self._lease)
+            self._pack_sizes |= capacity.pack_sizes
+            self._capacity = capacity._replace(pack_sizes=self._pack_sizes)
+
+    def prepare(self, trials: Sequence[Trial]) -> None:
+        """For checked trials whose folders exist, and that failed or have not ended."""
+        self._inputs.save_preprocessors(trials)
         latest_dataset.cache_clear()
-        unfinished = _unfinished_results(data, machine, threads)
-        packs = [
-            tasks.Pack(pack, capacity.vectorize, unfinished[pack[0].config.data], scratch / str(n))
-            for n, pack in enumerate(plan_packs(trials, capacity))
-        ]
+        for trial in trials:
+            if trial.folder.read_result():
+                self._had_failed.add(trial.folder)
+                trial.folder.reopen()
+            if not (trial.folder.checkpoint_steps() and trial.folder.read_standing()):
+                trial.folder.write_standing(self._unfinished(trial))
+
+    def train(self, trials: Sequence[Trial], until_epoch: int | None = None) -> None:
+        # One trial that crashes its worker would take the same mates down on every resume. Under
+        # vmap they all run one program, so that is unlikely, and a pack of one costs far more.
+        alone = set() if self._capacity.vectorize else self._had_failed
+        groups = plan_packs([t for t in trials if t.folder not in alone], self._capacity)
+        groups += [[trial] for trial in trials if trial.folder in alone]
+        if not groups:
+            return
         log.info(
-            f"Training {len(trials)} trial(s) in {len(packs)} pack(s), on {len(workers)} "
-            f"{machine.device_kind} worker(s), into {root}"
+            f"Training {len(trials)} trial(s){f' to epoch {until_epoch}' if until_epoch else ''} "
+            f"in {len(groups)} pack(s), on {min(self._capacity.workers, len(groups))} "
+            f"{self._machine.device_kind} worker(s), into {self._lease.sweep}"
         )
-        dispatch(packs, workers, root)
+        shared = self._capacity.vectorize, self._resources.checkpoint_seconds
+        self._dispatcher.run(
+            [
+                Pack(group, until_epoch, *shared, self._unfinished(group[0]), self._lease)
+                for group in groups
+            ]
+        )
 
-
-def _unfinished_results(
-    data: Mapping[DataConfig, DataSummary], machine: tasks.Machine, threads: int
-) -> dict[DataConfig, Result]:
-    return {
-        config: Result(
+    def _unfinished(self, trial: Trial) -> Result:
+        summary = self._inputs.summaries[trial.config.data]
+        return Result(
             status="failed",
             epochs=0,
             class_names=summary.classes,
             image_shape=summary.train_shape[1:],
             data_fingerprint=summary.fingerprint,
-            versions=machine.versions,
-            device=machine.device_kind,
-            threads=threads,
+            versions=self._machine.versions,
+            device=self._machine.device_kind,
+            threads=self._threads,
         )
-        for config, summary in data.items()
-    }

@@ -5,11 +5,12 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future
+from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
 
-from loky import ProcessPoolExecutor
+from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from warpsweep.cache import cache_folder
 
@@ -23,13 +24,16 @@ ALLOCATOR_SETTINGS = {
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
+# Slurm sends SIGUSR2 to every process of a job that is about to be pre-empted or time out.
+_STOP_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGUSR2")]
+
+told_to_stop = threading.Event()
+"""Set in a worker that has had one of those signals."""
 
 
 def worker_environment(threads: int, gpu: int | None = None) -> dict[str, str]:
     defaults = {
         **ALLOCATOR_SETTINGS,
-        # By default loky takes 300 MB of growth, such as a data set, for a leak, and restarts.
-        "LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "JAX_COMPILATION_CACHE_DIR": str(cache_folder("compiled")),
         "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**30),
@@ -50,7 +54,8 @@ class Worker:
     """One process with an executor to itself, so that its death takes no other work along."""
 
     def __init__(self, environment: dict[str, str]) -> None:
-        self._environment = environment
+        # By default loky takes 300 MB of growth, such as a data set, for a leak, and restarts.
+        self._environment = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60), **environment}
         self._start()
 
     def submit(
@@ -58,6 +63,16 @@ class Worker:
     ) -> Future[Returned]:
         future: Future[Returned] = self._executor.submit(task, *args, **kwargs)
         return future
+
+    def is_alive(self) -> bool:
+        try:
+            return self.submit(os.getpid).exception() is None
+        except BrokenProcessPool:
+            return False
+
+    def ask_to_stop(self) -> None:
+        """Its pack is saved, and ends early."""
+        os.kill(self._pid.result(), signal.SIGTERM)
 
     def restart(self) -> None:
         self.stop()
@@ -70,6 +85,21 @@ class Worker:
         self._executor = ProcessPoolExecutor(
             1, env=self._environment, initializer=_serve_parent, initargs=(os.getpid(),)
         )
+        # The process inherits the mask, so Ctrl-C cannot reach it before it is ready to ignore it.
+        with _interrupt_held():
+            self._pid = self.submit(os.getpid)
+
+
+@contextmanager
+def _interrupt_held() -> Iterator[None]:
+    if not hasattr(signal, "pthread_sigmask"):  # Windows
+        yield
+        return
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def _serve_parent(parent: int) -> None:
@@ -77,9 +107,11 @@ def _serve_parent(parent: int) -> None:
 
     def exit_with_parent() -> None:
         while os.getppid() == parent:
-            time.sleep(0.5)
+            time.sleep(0.2)
         os._exit(1)
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for stop_signal in _STOP_SIGNALS:
+        signal.signal(stop_signal, lambda *_: told_to_stop.set())
     logging.getLogger("warpsweep").setLevel(logging.ERROR)
     threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -4,6 +4,7 @@ import logging
 import os
 import re
 import shlex
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Mode = Literal["online", "offline", "disabled"]
-_SERVER_TIMEOUT_SECONDS = 20
+_SERVER_TIMEOUT_SECONDS = 15
 
 # Read when wandb is imported, which is late here because it is slow.
 os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
@@ -56,9 +57,10 @@ def check_tracking(config: WandbConfig) -> None:
 class RunStarter:
     """Starts the runs of one sweep, and remembers where they went."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, *, offline: bool = False) -> None:
         self._folder = Path(os.environ.get("WANDB_DIR") or root)
-        self._online_failed = False
+        self._online_failed = offline
+        self.fallback_notice: str | None = None
         self._any_offline = False
         self._address: str | None = None
 
@@ -68,7 +70,8 @@ class RunStarter:
             return self._init(config, name, identity, mode)
         except Exception as error:
             cause = str(error).partition("\n")[0]
-            log.warning(f"W&B cannot log online, so it logs offline: {cause}")
+            self.fallback_notice = f"W&B cannot log online, so it logs offline: {cause}"
+            log.warning(self.fallback_notice)
             self._online_failed = True
             return self._init(config, name, identity, "offline")
 
@@ -92,6 +95,7 @@ class RunStarter:
             console="off",
             init_timeout=_SERVER_TIMEOUT_SECONDS,
             finish_timeout=_SERVER_TIMEOUT_SECONDS,
+            finish_timeout_raises=True,
             # Left on, these record the code, the git remote, the host, its paths and packages,
             # and the system monitor calls a cloud metadata address.
             save_code=False,
@@ -103,8 +107,13 @@ class RunStarter:
             x_disable_stats=True,
             x_save_requirements=False,
         )
+        if identity.started:
+            # W&B cannot add to an offline run. Left beside the new one, it would be synced twice.
+            for earlier in self._folder.glob(f"wandb/offline-run-*-{identity.id}"):
+                shutil.rmtree(earlier)
         run: Run = wandb.init(
             id=identity.id,
+            resume="allow" if identity.started and mode == "online" else None,
             name=name,
             group=identity.group,
             project=_project(config.wandb),

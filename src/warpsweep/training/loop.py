@@ -1,15 +1,16 @@
 """The one training loop. A single trial is a pack of one."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
 from warpsweep.config import Config
-from warpsweep.data import Dataset, Preprocessor
+from warpsweep.data import Dataset, Preprocessor, Split
 from warpsweep.training.batches import Feeder, Stream
-from warpsweep.training.engines import Engine, Feed, LoopEngine, Member, VmapEngine
+from warpsweep.training.engines import Feed, LoopEngine, Member, VmapEngine
 from warpsweep.training.evaluation import accuracy, evaluation_arrays, score_split
 from warpsweep.training.step import Learner, Scores, Settings, TrialState
 
@@ -19,17 +20,13 @@ _start = jax.jit(
 )
 
 
-class Progress(NamedTuple):
-    epochs: float
-
-
 class EpochEnd(NamedTuple):
     trial: int
     metrics: dict[str, float]
 
 
 class Outcome(NamedTuple):
-    """A trial's last event. A diverged trial has no accuracies and no evaluation."""
+    """A trial's last event. Short of its last epoch, it has no test accuracy or evaluation."""
 
     trial: int
     epochs: int
@@ -40,75 +37,144 @@ class Outcome(NamedTuple):
     evaluation: dict[str, Any] | None = None
 
 
-def train_pack(
-    configs: Sequence[Config], dataset: Dataset, preprocessor: Preprocessor, *, vectorize: bool
-) -> Iterator[Progress | EpochEnd | Outcome]:
-    """Train configs of one `stream_key` or of one `program_key`; `vectorize` needs the latter.
+class PackLoop:
+    """Trains configs of one `stream_key` or of one `program_key`; `vectorize` needs the latter.
 
-    Events name a trial by its index in `configs`.
+    A trial is named by its index in `configs`. It goes on from any state that `states` gave, and
+    then first repeats the check or validation that follows that state's last step.
     """
-    epochs = configs[0].train.epochs
-    feeder = Feeder.of(configs[0], dataset.train.images.shape)
-    feed = Feed(feeder, *jax.device_put((dataset.train, preprocessor)))
-    learners = [Learner.of(config, feeder, len(dataset.classes)) for config in configs]
 
-    def engine_for(live: Mapping[int, TrialState]) -> Engine:
-        streams = {configs[index].stream_key(): Stream.of(configs[index]) for index in live}
+    def __init__(
+        self,
+        configs: Sequence[Config],
+        dataset: Dataset,
+        preprocessor: Preprocessor,
+        *,
+        vectorize: bool,
+    ) -> None:
+        self._configs, self._dataset, self._vectorize = configs, dataset, vectorize
+        feeder = Feeder.of(configs[0], dataset.train.images.shape)
+        self._feed = Feed(feeder, *jax.device_put((dataset.train, preprocessor)))
+        self._learners = [Learner.of(config, feeder, len(dataset.classes)) for config in configs]
+        self.steps_per_epoch = feeder.steps_per_epoch
+        self.step = 0
+        self._live: list[int] = []
+
+    def first_state(self, trial: int) -> TrialState:
+        state: TrialState = _start(self._learners[trial], Settings.of(self._configs[trial]))
+        return state
+
+    def states(self) -> dict[int, TrialState]:
+        """Of the trials in training, valid until `run` goes on."""
+        return dict(zip(self._live, self._engine.states(), strict=True)) if self._live else {}
+
+    def run(
+        self, starts: Mapping[int, TrialState], until_epoch: int, between: Callable[[], None]
+    ) -> Iterator[EpochEnd | Outcome]:
+        """`between` is called after each short stretch of work, when `states` can be saved."""
+        joining: dict[int, dict[int, TrialState]] = {}
+        for trial, state in starts.items():
+            joining.setdefault(int(state.step), {})[trial] = state
+        while self._live or joining:
+            if self._live:
+                self._advance(limit=min(joining, default=2**31))
+            else:
+                self.step = min(joining)
+            if self.step in joining:
+                self._repack(self.states() | jax.device_put(joining.pop(self.step)))
+            # Reading the losses also keeps Python from running far ahead of the device.
+            losses = jax.device_get(self._engine.losses())
+            yield from self._drop([t for t, x in zip(self._live, losses, strict=True) if _bad(x)])
+            if self._live and self.step:
+                between()
+                if self.step % self.steps_per_epoch == 0:
+                    yield from self._end_epoch(until_epoch, between)
+
+    @property
+    def _epoch(self) -> int:
+        """That of the last step taken."""
+        return math.ceil(self.step / self.steps_per_epoch)
+
+    def _repack(self, states: Mapping[int, TrialState]) -> None:
+        self._live, self._shuffled = sorted(states), 0
+        keys = {trial: self._configs[trial].stream_key() for trial in self._live}
+        streams = {key: Stream.of(self._configs[trial]) for trial, key in keys.items()}
         members = [
-            Member(learners[index], state, list(streams).index(configs[index].stream_key()))
-            for index, state in live.items()
+            Member(self._learners[trial], states[trial], list(streams).index(key))
+            for trial, key in keys.items()
         ]
-        return (VmapEngine if vectorize else LoopEngine)(feed, list(streams.values()), members)
+        if members:
+            kind = VmapEngine if self._vectorize else LoopEngine
+            self._engine = kind(self._feed, list(streams.values()), members)
 
-    live = {i: _start(learners[i], Settings.of(config)) for i, config in enumerate(configs)}
-    engine = engine_for(live)
-    for epoch in range(1, epochs + 1):
-        yield from _train_epoch(engine, feeder, epoch)
-        val_scores = score_split(engine, dataset.val, feed.preprocessor)
-        val = dict(zip(live, val_scores, strict=True))
-        live = dict(zip(live, engine.states(), strict=True))
-        for index, state in list(live.items()):
-            metrics = _metrics(epoch, state, val[index], dataset)
-            yield EpochEnd(index, metrics)
-            if not all(np.isfinite(x).all() for x in jax.tree.leaves((metrics, state.params))):
-                yield Outcome(index, epoch, jax.device_get(live.pop(index)), diverged=True)
-        if not live:
-            return
-        if len(live) < len(val):
-            engine = engine_for(live)
-
-    test_scores = score_split(engine, dataset.test, feed.preprocessor)
-    for (index, state), test in zip(live.items(), test_scores, strict=True):
-        yield Outcome(
-            index,
-            epochs,
-            jax.device_get(state),
-            diverged=False,
-            val_accuracy=accuracy(val[index], dataset.val),
-            test_accuracy=accuracy(test, dataset.test),
-            evaluation=evaluation_arrays(state.params, val[index], dataset.val),
+    def _advance(self, limit: int) -> None:
+        epoch = self.step // self.steps_per_epoch + 1
+        if self._shuffled != epoch:
+            self._engine.shuffle(epoch)
+            self._shuffled = epoch
+        end = min(
+            self.step + self._feed.feeder.steps_per_chunk, epoch * self.steps_per_epoch, limit
         )
+        self._engine.advance(self.step, end - self.step)
+        self.step = end
+
+    def _end_epoch(
+        self, until_epoch: int, between: Callable[[], None]
+    ) -> Iterator[EpochEnd | Outcome]:
+        val = self._score(self._dataset.val, between)
+        broken = []
+        for trial, state in self.states().items():
+            metrics = self._metrics(state, val[trial])
+            if _bad((metrics, state.params)):
+                broken.append(trial)
+            else:
+                yield EpochEnd(trial, metrics)
+        yield from self._drop(broken)
+        if self._epoch < until_epoch or not self._live:
+            return
+
+        is_last = self._epoch == self._configs[0].train.epochs
+        test = self._score(self._dataset.test, between) if is_last else {}
+        for trial, state in self.states().items():
+            state = jax.device_get(state)
+            val_accuracy = accuracy(val[trial], self._dataset.val)
+            outcome = Outcome(trial, self._epoch, state, diverged=False, val_accuracy=val_accuracy)
+            if is_last:
+                outcome = outcome._replace(
+                    test_accuracy=accuracy(test[trial], self._dataset.test),
+                    evaluation=evaluation_arrays(state.params, val[trial], self._dataset.val),
+                )
+            yield outcome
+        self._repack({})
+
+    def _drop(self, diverged: Sequence[int]) -> Iterator[EpochEnd | Outcome]:
+        if not diverged:
+            return
+        states = self.states()
+        for trial in diverged:
+            state = jax.device_get(states.pop(trial))
+            yield EpochEnd(trial, self._metrics(state, val=None))
+            yield Outcome(trial, self._epoch, state, diverged=True)
+        self._repack(states)
+
+    def _score(self, split: Split, between: Callable[[], None]) -> dict[int, Scores]:
+        scores = score_split(self._engine, split, self._feed.preprocessor)
+        between()
+        return dict(zip(self._live, scores, strict=True))
+
+    def _metrics(self, state: TrialState, val: Scores | None) -> dict[str, float]:
+        examples = self._dataset.train.size
+        train_loss = float(state.totals.loss) / examples
+        # The argmax of NaNs is class 0, which would pass for a real, if poor, accuracy.
+        return {
+            "epoch": self._epoch,
+            "train_loss": train_loss,
+            "train_accuracy": np.nan if _bad(train_loss) else int(state.totals.correct) / examples,
+            "val_loss": float(np.mean(val.loss, dtype=np.float64)) if val else np.nan,
+            "val_accuracy": accuracy(val, self._dataset.val) if val else np.nan,
+            "lr": float(state.totals.first_lr),
+        }
 
 
-def _train_epoch(engine: Engine, feeder: Feeder, epoch: int) -> Iterator[Progress]:
-    engine.shuffle(epoch)
-    last_step = epoch * feeder.steps_per_epoch
-    for step in range(last_step - feeder.steps_per_epoch, last_step, feeder.steps_per_chunk):
-        count = min(feeder.steps_per_chunk, last_step - step)
-        engine.advance(step, count)
-        yield Progress((step + count) / feeder.steps_per_epoch)
-
-
-def _metrics(epoch: int, state: TrialState, val: Scores, dataset: Dataset) -> dict[str, float]:
-    train_loss = float(state.totals.loss) / dataset.train.size
-    train_accuracy = int(state.totals.correct) / dataset.train.size
-    val_loss = float(np.mean(val.loss, dtype=np.float64))
-    # The argmax of NaNs is class 0, which would pass for a real, if poor, accuracy.
-    return {
-        "epoch": epoch,
-        "train_loss": train_loss,
-        "train_accuracy": train_accuracy if np.isfinite(train_loss) else np.nan,
-        "val_loss": val_loss,
-        "val_accuracy": accuracy(val, dataset.val) if np.isfinite(val_loss) else np.nan,
-        "lr": float(state.totals.first_lr),
-    }
+def _bad(tree: Any) -> bool:
+    return not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(tree))

@@ -1,0 +1,9 @@
+defaults:
+  - grid
+  - _self_
+
+_target_: hydra_plugins.warpsweep_plugins.sweeper.SearchSweeper
+sampler: tpe
+n_trials: 48   # configs; each trains on every value of `seed`
+batch_size: 8  # configs that are proposed, and trained, together
+seed: 0        # of the proposals

@@ -1,0 +1,30 @@
+"""warpsweep resume"""
+
+import argparse
+from pathlib import Path
+
+from warpsweep.cli.arguments import parse_with_overrides
+
+
+def run(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="warpsweep resume",
+        description="Keep the trials that have ended, retry the failed ones, and continue the rest "
+        "from their checkpoints.",
+    )
+    parser.add_argument("folder", type=Path, metavar="SWEEP_OR_TRIAL")
+    parser.add_argument(
+        "overrides",
+        nargs="*",
+        metavar="OVERRIDE",
+        help="where to run, such as hydra.launcher.workers=4 or hydra/launcher=ray",
+    )
+    args = parse_with_overrides(parser, argv)
+
+    from warpsweep.sweep.resume import resume
+
+    folder = resume(args.folder, args.overrides)
+
+    from warpsweep.cli.results import conclude
+
+    return conclude(folder)

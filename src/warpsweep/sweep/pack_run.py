@@ -1,0 +1,129 @@
+"""Train a pack in a worker, from its trials' checkpoints, and record each in its folder."""
+
+import time
+from contextlib import ExitStack
+
+import jax
+from filelock import FileLock, Timeout
+
+from warpsweep.errors import InputError
+from warpsweep.store import TrialFolder
+from warpsweep.store.checkpoint import load_checkpoint, params_sha256, save_checkpoint
+from warpsweep.sweep.failures import LeaseEndedError, SignalledError
+from warpsweep.sweep.inputs import latest_dataset
+from warpsweep.sweep.lease import LeaseWatch
+from warpsweep.sweep.packs import Pack
+from warpsweep.sweep.workers import told_to_stop
+from warpsweep.training.loop import EpochEnd, Outcome, PackLoop
+from warpsweep.training.step import TrialState
+
+_LOOK_SECONDS = 0.25
+# Training goes on for this many times as long as the last save took, so saves cost 2% at most.
+_TRAINING_PER_SAVE = 50
+_LEAST_SECONDS_BETWEEN_SAVES = 10
+_USUAL_SECONDS_A_TRIAL = 0.05
+
+
+class PackRun:
+    def __init__(self, pack: Pack) -> None:
+        self._pack, self._watch = pack, LeaseWatch(pack.lease)
+        self._next_look = 0.0
+
+    def run(self) -> None:
+        with ExitStack() as locks:
+            for trial in self._pack.trials:
+                self._lock(trial.folder, locks)
+            # A job that was requeued, or retried on another node, may have ended some already.
+            trials = [trial for trial in self._pack.trials if trial.folder.read_result() is None]
+            if not trials:
+                return
+            configs, self._folders = [t.config for t in trials], [t.folder for t in trials]
+            dataset = latest_dataset(configs[0].data)
+            if dataset.fingerprint != self._pack.unfinished.data_fingerprint:
+                raise InputError(f"the data in {configs[0].data.path} changed while the sweep ran")
+            preprocessor = self._folders[0].read_preprocessor()
+            self._loop = PackLoop(configs, dataset, preprocessor, vectorize=self._pack.vectorize)
+            self._train(min(self._pack.until_epoch or 2**31, configs[0].train.epochs))
+
+    def _lock(self, folder: TrialFolder, locks: ExitStack) -> None:
+        """A worker of a killed command, or of a lost node, may not have stopped yet."""
+        lock = FileLock(folder.lock_file)
+        while True:
+            self._stop_if_asked()
+            try:
+                locks.enter_context(lock.acquire(timeout=_LOOK_SECONDS))
+                return
+            except Timeout:
+                continue
+
+    def _train(self, until_epoch: int) -> None:
+        last_step = until_epoch * self._loop.steps_per_epoch
+        starts = {
+            index: self._restore(index)
+            for index, folder in enumerate(self._folders)
+            if max(folder.checkpoint_steps(), default=0) <= last_step
+        }
+        self._plan_save(_USUAL_SECONDS_A_TRIAL * len(starts))
+        events = self._loop.run(starts, until_epoch, self._between_steps)
+        for event in events:
+            match event:
+                case EpochEnd(index, metrics):
+                    self._folders[index].append_metrics(metrics)
+                case Outcome():
+                    self._record(event)
+
+    def _restore(self, index: int) -> TrialState:
+        folder, state = self._folders[index], self._loop.first_state(index)
+        if folder.checkpoint_steps():
+            state = load_checkpoint(folder, like=jax.device_get(state))
+        folder.rewind_metrics(max(0, int(state.step) - 1) // self._loop.steps_per_epoch)
+        return state
+
+    def _between_steps(self) -> None:
+        if time.monotonic() >= self._next_look:
+            self._next_look = time.monotonic() + _LOOK_SECONDS
+            self._pack.lease.report(self._pack.number, self._loop.step / self._loop.steps_per_epoch)
+            try:
+                self._stop_if_asked()
+            except (LeaseEndedError, SignalledError):
+                self._save()
+                raise
+        if time.monotonic() >= self._next_save:
+            self._save()
+
+    def _stop_if_asked(self) -> None:
+        if self._watch.has_ended():
+            raise LeaseEndedError
+        if told_to_stop.is_set():
+            raise SignalledError("the worker was told to stop, and saved its trials")
+
+    def _save(self) -> None:
+        began = time.monotonic()
+        for index, state in jax.device_get(self._loop.states()).items():
+            save_checkpoint(self._folders[index], self._loop.step, state)
+        self._plan_save(time.monotonic() - began)
+
+    def _plan_save(self, seconds_a_save: float) -> None:
+        wait = self._pack.checkpoint_seconds
+        if wait is None:
+            wait = max(_LEAST_SECONDS_BETWEEN_SAVES, _TRAINING_PER_SAVE * seconds_a_save)
+        self._next_save = time.monotonic() + wait
+
+    def _record(self, outcome: Outcome) -> None:
+        folder = self._folders[outcome.trial]
+        save_checkpoint(folder, int(outcome.state.step), outcome.state)
+        result = self._pack.unfinished.model_copy(
+            update={
+                "status": "diverged" if outcome.diverged else "finished",
+                "epochs": outcome.epochs,
+                "val_accuracy": outcome.val_accuracy,
+                "test_accuracy": outcome.test_accuracy,
+                "params_sha256": params_sha256(outcome.state.params),
+            }
+        )
+        if outcome.evaluation is not None:
+            folder.write_evaluation(outcome.evaluation)
+        if outcome.diverged or outcome.evaluation is not None:
+            folder.write_result(result)
+        else:
+            folder.write_standing(result.model_copy(update={"status": "pruned"}))
