@@ -74,7 +74,7 @@ def test_seeds_are_added_to_just_the_tied_configs(write_trial, tmp_path):
     trained = []
     for command in more.commands[:-1]:
         axes = {k: v.split(",") for k, v in (w.split("=") for w in shlex.split(command)[3:])}
-        assert axes["seed"] == ["2", "4", "5"]
+        assert axes["seed"] == ["4", "5", "6"]
         trained += itertools.product(
             axes["optimizer.lr"], axes["model.activation"], axes["model.dropout"]
         )

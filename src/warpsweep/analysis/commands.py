@@ -13,6 +13,7 @@ from warpsweep.config import DataConfig
 _MOST_CONTENDERS = 12
 _MOST_UNTESTED = 5
 _NEW_SEEDS = 3
+_SEED_LIMIT = 2**32
 
 _Grid = dict[str, tuple[str, ...]]  # By the part of an override that ends with `=`.
 
@@ -40,7 +41,9 @@ def next_steps(ranking: Ranking, roots: Sequence[Path], flags: Sequence[str]) ->
     contenders, whom = _contenders(ranking)
     if contenders:
         used = {trial.config.seed for config in ranking.configs for trial in config.trials}
-        unused = (str(seed) for seed in itertools.count() if seed not in used)
+        # Not lower ones, which a folder left out of this report is likely to have.
+        later = (seed % _SEED_LIMIT for seed in itertools.count(max(used)))
+        unused = (str(seed) for seed in later if seed not in used)
         seeds = f"seed={','.join(itertools.islice(unused, _NEW_SEEDS))}"
         grids, folder = _merged(_overrides(ranking, contenders)), _unused_sibling(roots[0])
         commands = []
