@@ -4,11 +4,10 @@ defaults:
   - augment: elastic
   - model: simard_cnn
   - optimizer: adamw
+  - hydra/plugins
   - _self_
   - experiment: null
   - sweep: null
-  - override hydra/sweeper: grid
-  - override hydra/launcher: packed
   - override hydra/hydra_logging: none
   - override hydra/job_logging: none
 

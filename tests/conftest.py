@@ -27,6 +27,8 @@ def isolated_environment(tmp_path_factory):
         settings = {
             "HOME": str(home),
             "WARPSWEEP_CACHE": str(home / "cache"),
+            # Above each pytest process's own folder, so that they compile a program once.
+            "JAX_COMPILATION_CACHE_DIR": str(tmp_path_factory.getbasetemp().parent / "compiled"),
             "HTTP_PROXY": NOWHERE,
             "HTTPS_PROXY": NOWHERE,
             "NO_PROXY": "127.0.0.1",

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 from warpsweep.errors import InputError
 
 if TYPE_CHECKING:
-    from warpsweep.api import load_results, predict, rerun, train
+    from warpsweep.api import load_results, predict, rerun, resume, train
 
-__all__ = ["InputError", "load_results", "predict", "rerun", "train"]
+__all__ = ["InputError", "load_results", "predict", "rerun", "resume", "train"]
 
 
 def __getattr__(name: str) -> object:

@@ -44,7 +44,7 @@ def leet(*arguments):
 
 def test_each_trial_has_its_folder(sweep, read_json):
     root, _ = sweep
-    others = ".warpsweep", "multirun.yaml", "wandb", "report.html", "report.csv"
+    others = "multirun.yaml", "wandb", "report.html", "report.csv"
     assert {path.name for path in root.glob("[!.]*")} == {*"012345", *others}
     result, metrics = read_json(root / "3/result.json"), read_json(root / "3/metrics.jsonl")
     assert [row["epoch"] for row in metrics] == [1, 2]

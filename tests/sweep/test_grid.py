@@ -1,12 +1,13 @@
 from pathlib import Path
 
 import pytest
-from hydra.types import HydraContext, RunMode
+from hydra.types import RunMode
 from omegaconf import OmegaConf
 
 from warpsweep.errors import InputError
 from warpsweep.sweep.composer import PRIMARY_CONFIG, compose_grid, open_hydra
 from warpsweep.sweep.grid import expand_grid
+from warpsweep.sweep.hydra_settings import plain, sweeper_of
 from warpsweep.sweep.jobs import compose_jobs
 
 PRESETS = sorted(path.stem for path in (Path(__file__).parents[2] / "sweeps").glob("*.yaml"))
@@ -15,8 +16,9 @@ PRESETS = sorted(path.stem for path in (Path(__file__).parents[2] / "sweeps").gl
 def configs(*overrides, config_dir=None):
     with open_hydra([config_dir] if config_dir else []) as hydra:
         master = hydra.compose_config(PRIMARY_CONFIG, list(overrides), RunMode.MULTIRUN)
+        sweeper_of(plain(master.hydra.sweeper))
         grid = expand_grid(hydra.config_loader, master, list(overrides))
-        jobs = compose_jobs(HydraContext(hydra.config_loader, None), master, grid, 0)
+        jobs = compose_jobs(hydra.config_loader, master, grid, {})
     return [job.trial.config for job in jobs]
 
 
@@ -25,8 +27,8 @@ def write(path, text):
     path.write_text(text, encoding="utf-8")
 
 
-@pytest.mark.parametrize("preset", PRESETS)
-def test_every_preset_compares_configs_over_three_seeds(preset):
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name != "search"])
+def test_every_grid_preset_compares_configs_over_three_seeds(preset):
     trials = configs(f"sweep={preset}", "experiment=cifar2015")
     assert len(trials) >= 12
     assert {config.seed for config in trials} == {0, 1, 2}

@@ -98,7 +98,7 @@ def test_weights_statistics_and_scores_equal_a_plain_loops(setup, plain_loop, en
     jax.tree.map(
         lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), state.variables, variables
     )
-    (scores,) = score_split(engine, data.val, feed.preprocessor)
+    (scores,) = score_split(engine, data.val, feed.preprocessor, lambda: None)
     np.testing.assert_allclose(scores.confidence, confidence, atol=1e-5)
 
 

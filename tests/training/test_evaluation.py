@@ -18,7 +18,8 @@ class Echo:
 def test_every_example_is_scored_once_and_in_order(count):
     labels = np.arange(count, dtype=np.int32)
     images = np.broadcast_to(labels.astype(np.uint8)[:, None, None, None], (count, 128, 128, 1))
-    (scores,) = score_split(Echo(), Split(images, labels), Preprocessor(np.zeros(1, np.float32)))
+    unchanged = Preprocessor(np.zeros(1, np.float32))
+    (scores,) = score_split(Echo(), Split(images, labels), unchanged, lambda: None)
     np.testing.assert_array_equal(scores.prediction, labels)
     np.testing.assert_allclose(scores.loss, labels / 255, rtol=1e-3)
 

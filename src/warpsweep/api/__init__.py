@@ -33,6 +33,11 @@ def rerun(
     return load_results(in_own_process("commands:rerun", *arguments))
 
 
+def resume(folder: Location, *overrides: str) -> "DataFrame":
+    """Go on with a sweep or trial that was cut short. Overrides may only say where it runs."""
+    return load_results(in_own_process("commands:resume", _path(folder), _checked(overrides)))
+
+
 def load_results(*folders: Location) -> "DataFrame":
     """A row for each trial in these folders: its settings, then its folder and results."""
     from warpsweep.api.table import results_table

@@ -9,6 +9,9 @@ from warpsweep.store import TrialFolder
 from warpsweep.sweep import commands
 from warpsweep.sweep.composer import PRIMARY_CONFIG, open_hydra
 from warpsweep.sweep.overrides import quote_paths
+from warpsweep.sweep.resume import resume
+
+__all__ = ["rerun", "resume", "train"]
 
 _MULTIRUN_FLAGS = {"-m", "--multirun"}
 _SWEEP_KEYS = {"hydra.sweep.dir", "hydra/launcher", "hydra/sweeper"}

@@ -8,6 +8,7 @@ from warpsweep.analysis.text import percent, short_path, visible
 from warpsweep.analysis.trials import describe_data, read_trials, split_by_data
 from warpsweep.cli.presenting import present
 from warpsweep.store import Result, TrialFolder
+from warpsweep.sweep.output_folder import resume_command
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,9 @@ def conclude(root: Path) -> int:
                 present(rank(parts[name]), [root], data=name if len(parts) > 1 else None)
             except Exception as error:  # The training went well, whatever became of its report.
                 log.warning(f"the report could not be written: {error}")
-    return int(any(trial.status == "failed" for trial in trials))
+    if failed := sum(trial.status == "failed" for trial in trials):
+        log.info(f"To try the {failed} failed trial(s) again: {resume_command(root)}")
+    return int(failed > 0)
 
 
 def print_comparison(original: TrialFolder, rerun: TrialFolder) -> None:

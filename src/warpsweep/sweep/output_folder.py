@@ -12,6 +12,7 @@ from omegaconf import DictConfig, OmegaConf
 
 from warpsweep.errors import InputError
 from warpsweep.store import SweepFolder, find_trials
+from warpsweep.sweep.hydra_errors import explained
 
 
 @contextmanager
@@ -55,7 +56,8 @@ def locked(root: SweepFolder) -> Iterator[None]:
     except Timeout:
         raise InputError(f"{root.path} is in use by another warpsweep process") from None
     try:
-        yield
+        with explained():
+            yield
     except InputError:
         if not (had_records or (find_trials(root.path) and root.read_command())):
             shutil.rmtree(root.records, ignore_errors=True)

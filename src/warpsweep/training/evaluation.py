@@ -1,7 +1,7 @@
 """Score every example of a split, and gather what a report shows of a trial."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import jax
@@ -24,12 +24,14 @@ def scoring_batch_size(image_shape: tuple[int, ...]) -> int:
     return 1 << (max(1, _VALUES_A_BATCH // math.prod(image_shape)).bit_length() - 1)
 
 
-def score_split(engine: Engine, split: Split, preprocessor: Preprocessor) -> list[Scores]:
-    """Each trial's scores, as NumPy arrays."""
-    parts = [
-        jax.device_get(engine.score(images, labels))
-        for images, labels in scoring_batches(split, preprocessor)
-    ]
+def score_split(
+    engine: Engine, split: Split, preprocessor: Preprocessor, between: Callable[[], None]
+) -> list[Scores]:
+    """Each trial's scores, as NumPy arrays. `between` is called after each batch."""
+    parts = []
+    for images, labels in scoring_batches(split, preprocessor):
+        parts.append(jax.device_get(engine.score(images, labels)))
+        between()
     columns = [np.concatenate(column, axis=1) for column in zip(*parts, strict=True)]
     return [Scores(*row) for row in zip(*(c[:, : split.size] for c in columns), strict=True)]
 

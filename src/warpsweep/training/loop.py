@@ -158,8 +158,7 @@ class PackLoop:
         self._repack(states)
 
     def _score(self, split: Split, between: Callable[[], None]) -> dict[int, Scores]:
-        scores = score_split(self._engine, split, self._feed.preprocessor)
-        between()
+        scores = score_split(self._engine, split, self._feed.preprocessor, between)
         return dict(zip(self._live, scores, strict=True))
 
     def _metrics(self, state: TrialState, val: Scores | None) -> dict[str, float]:
