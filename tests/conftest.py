@@ -16,8 +16,15 @@ from warpsweep.sweep.jobs import make_job
 NOWHERE = "http://127.0.0.1:9"
 
 
+@pytest.fixture(scope="session")
+def shared_folder(tmp_path_factory, worker_id):
+    """The same for all of pytest's processes, so that they do slow work once."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
+
+
 @pytest.fixture(scope="session", autouse=True)
-def isolated_environment(tmp_path_factory):
+def isolated_environment(tmp_path_factory, shared_folder):
     """No account, no user's cache, and no address but loopback."""
     home = tmp_path_factory.mktemp("home")
     with pytest.MonkeyPatch.context() as patch:
@@ -27,8 +34,7 @@ def isolated_environment(tmp_path_factory):
         settings = {
             "HOME": str(home),
             "WARPSWEEP_CACHE": str(home / "cache"),
-            # Above each pytest process's own folder, so that they compile a program once.
-            "JAX_COMPILATION_CACHE_DIR": str(tmp_path_factory.getbasetemp().parent / "compiled"),
+            "JAX_COMPILATION_CACHE_DIR": str(shared_folder / "compiled"),
             "HTTP_PROXY": NOWHERE,
             "HTTPS_PROXY": NOWHERE,
             "NO_PROXY": "127.0.0.1",

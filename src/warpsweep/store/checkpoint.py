@@ -1,7 +1,10 @@
 """A trial's training state, saved by Orbax in checkpoint/STEP."""
 
 import hashlib
+import io
+import logging
 import shutil
+import sys
 from typing import Any
 
 import jax
@@ -11,6 +14,9 @@ import orbax.checkpoint as ocp
 from warpsweep.errors import InputError
 from warpsweep.store.trial import TrialFolder
 
+# On a full disk, Orbax's threads log and print the error that it raises, dozens of times.
+logging.getLogger("absl").setLevel(logging.CRITICAL)
+
 
 def save_checkpoint(folder: TrialFolder, step: int, state: Any) -> None:
     """The checkpoint before is removed only once this one is whole."""
@@ -18,8 +24,10 @@ def save_checkpoint(folder: TrialFolder, step: int, state: Any) -> None:
     try:
         if not path.exists():
             folder.sync_metrics()
+            stderr, sys.stderr = sys.stderr, io.StringIO()
             with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
                 checkpointer.save(path, state)
+            sys.stderr = stderr  # Not after a failure, when they go on printing.
     finally:
         _remove_all_but_latest(folder)
 

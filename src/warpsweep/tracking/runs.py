@@ -107,9 +107,11 @@ class RunStarter:
             x_disable_stats=True,
             x_save_requirements=False,
         )
-        if identity.started:
-            # W&B cannot add to an offline run. Left beside the new one, it would be synced twice.
-            for earlier in self._folder.glob(f"wandb/offline-run-*-{identity.id}"):
+        if identity.started or self._online_failed:
+            # An offline run is written whole, as W&B cannot add to one. Left beside it, an earlier
+            # part would be shown and synced twice.
+            kind = "offline-run" if mode == "online" else "*run"
+            for earlier in self._folder.glob(f"wandb/{kind}-*-{identity.id}"):
                 shutil.rmtree(earlier)
         run: Run = wandb.init(
             id=identity.id,

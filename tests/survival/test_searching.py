@@ -1,0 +1,84 @@
+"""Halving and searches, undisturbed and killed midway."""
+
+from statistics import fmean
+
+import optuna
+import pytest
+import yaml
+from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+SMALL = "model=simard_mlp", "model.hidden=8", "augment=none", "wandb.mode=disabled"
+
+
+@pytest.fixture
+def twice(start, warpsweep, outcomes, tmp_path):
+    """Runs a sweep, and shows that one killed once `pattern` exists ends the same."""
+
+    def run(*sweep, pattern):
+        warpsweep("train", "-m", *SMALL, *sweep, "hydra.sweep.dir=whole", cwd=tmp_path)
+        running = start("train", "-m", *SMALL, *sweep, "hydra.sweep.dir=cut")
+        running.until(lambda: list(tmp_path.glob(f"cut/{pattern}")))
+        running.kill_all()
+        whole = outcomes(tmp_path / "whole")
+        assert len(outcomes(tmp_path / "cut")) < len(whole)
+        warpsweep("resume", "cut", cwd=tmp_path)
+        assert outcomes(tmp_path / "cut") == whole
+        return [whole[str(number)] for number in range(len(whole))]
+
+    return run
+
+
+def test_halving_keeps_the_best_third_of_the_configs_at_each_rung(twice):
+    rates = "optimizer.lr=1e-5,3e-5,1e-4,3e-4,1e-3,3e-3,1e-2,3e-2,1e30"
+    sweep = rates, "seed=0,1", "train.epochs=9", "hydra.sweeper.halving=true"
+    trials = twice(*sweep, pattern="0/result.json")
+    configs = [trials[first : first + 2] for first in range(0, 18, 2)]
+    fates = [{(result["status"], result["epochs"]) for result, _ in seeds} for seeds in configs]
+    assert fates[-1] == {("diverged", 1)}
+
+    alive = list(range(8))
+    for rung, places in ((1, 3), (3, 1)):
+        alive.sort(key=lambda n: -fmean(rows[rung - 1]["val_accuracy"] for _, rows in configs[n]))
+        assert all(fates[n] == {("pruned", rung)} for n in alive[places:])
+        del alive[places:]
+    assert fates[alive[0]] == {("finished", 9)}
+    for result, rows in trials:
+        assert (len(rows), rows[-1]["val_accuracy"]) == (result["epochs"], result["val_accuracy"])
+        assert (result["test_accuracy"] is None) == (result["status"] != "finished")
+
+
+def test_pausing_at_a_rung_changes_no_bits(warpsweep, grid, undisturbed, outcomes, tmp_path):
+    warpsweep("train", *grid, "hydra.sweeper.halving=true", "hydra.sweep.dir=out", cwd=tmp_path)
+    ended = outcomes(tmp_path / "out")
+    survivors = {n: one for n, one in ended.items() if one[0]["status"] == "finished"}
+    assert len(survivors) == 2
+    assert survivors.items() <= outcomes(undisturbed).items()
+
+
+def test_tpe_learns_from_outcomes_and_divergence(twice, tmp_path):
+    search = "hydra/sweeper=tpe", "hydra.sweeper.n_trials=30", "hydra.sweeper.batch_size=6"
+    search += "optimizer.lr=tag(log,interval(1e-8,1e24))", "train.epochs=1"
+    trials = twice(*search, pattern="13/config.yaml")
+    assert "diverged" in {result["status"] for result, _ in trials}
+    scores = [result["val_accuracy"] or 0 for result, _ in trials]
+    assert fmean(scores[18:]) > fmean(scores[:12])
+
+    journal = JournalFileBackend(str(tmp_path / "cut/optuna.journal"))
+    study = optuna.load_study(study_name=None, storage=JournalStorage(journal))
+    assert [trial.value for trial in study.trials] == scores
+    configs = [yaml.safe_load((tmp_path / f"cut/{n}/config.yaml").read_text()) for n in range(30)]
+    rates = [config["optimizer"]["lr"] for config in configs]
+    assert [trial.params["optimizer.lr"] for trial in study.trials] == rates
+
+
+def test_a_random_search_grows_and_keeps_to_its_space(warpsweep, bands, outcomes, tmp_path):
+    search = "train", *SMALL, *bands, "hydra/sweeper=random", "train.epochs=1", "seed=0,1"
+    search += ("hydra.sweep.dir=out",)
+    space = "model.dropout=interval(0,0.5)"
+    warpsweep(*search, space, "hydra.sweeper.n_trials=2", cwd=tmp_path)
+    before = outcomes(tmp_path / "out")
+    warpsweep(*search, space, "hydra.sweeper.n_trials=3", cwd=tmp_path)
+    assert (len(before), len(outcomes(tmp_path / "out"))) == (4, 6)
+    assert before.items() <= outcomes(tmp_path / "out").items()
+    other = warpsweep(*search, "model.dropout=interval(0,0.9)", cwd=tmp_path, status=2)
+    assert "another space" in other.stderr
