@@ -73,9 +73,12 @@ def save_every_way(folder, rng, kind):
     for orientation, stored in STORED.items():
         exif = Image.Exif()
         exif[0x0112] = orientation
+        turned = Image.fromarray(np.ascontiguousarray(stored(rgb)))
         for suffix in ("png", "tif", "webp"):
-            turned = Image.fromarray(np.ascontiguousarray(stored(rgb)))
             turned.save(folder / f"{orientation}.{suffix}", exif=exif, lossless=True, method=0)
+        for mode in ("RGBA", "CMYK") if kind == "colour" else ("L", "P"):
+            in_mode = turned.convert("L" if mode == "P" else mode).convert(mode)
+            in_mode.save(folder / f"{orientation} {mode}.tif", exif=exif)
     if kind == "colour":
         return rgb
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -102,11 +102,14 @@ def with_channels(images: NDArray[np.uint8], channels: int) -> NDArray[np.uint8]
 
 @contextmanager
 def _opened(file: File) -> Iterator[ImageFile.ImageFile]:
-    source = file if isinstance(file, str) else io.BytesIO(file.content)
     too_large = f"{file} is past the limit of {MAX_FILE_PIXELS:,} pixels a file"
     try:
-        # Pillow warns of odd metadata, and of sizes below our limit.
-        with warnings.catch_warnings(action="ignore"), Image.open(source, "r", _formats()) as image:
+        with (
+            _stream(file) as stream,
+            # Pillow warns of odd metadata, and of sizes below our limit.
+            warnings.catch_warnings(action="ignore"),
+            Image.open(stream, "r", _formats()) as image,
+        ):
             if image.width * image.height > MAX_FILE_PIXELS:
                 raise InputError(too_large)
             yield image
@@ -118,6 +121,11 @@ def _opened(file: File) -> Iterator[ImageFile.ImageFile]:
         raise
     except Exception as error:  # Each of Pillow's decoders has its own way to fail.
         raise InputError(f"{file} cannot be read as an image: {error}") from None
+
+
+def _stream(file: File) -> BinaryIO:
+    """Given a path, Pillow maps a plain TIFF into memory, and scrambles it if EXIF turns it."""
+    return Path(file).open("rb") if isinstance(file, str) else io.BytesIO(file.content)
 
 
 @cache
@@ -132,7 +140,8 @@ def _black_and_white_bmp(file: File) -> Image.Image:
 
     A trace of blue in the black, which rounds away again, makes it heed the header.
     """
-    content = bytearray(Path(file).read_bytes() if isinstance(file, str) else file.content)
+    with _stream(file) as stream:
+        content = bytearray(stream.read())
     content[14 + int.from_bytes(content[14:18], "little")] = 1
     return Image.open(io.BytesIO(content)).convert("L")
 
