@@ -74,6 +74,40 @@ def test_doubtful_splits_do_not_pass_in_silence(tmp_path, write_images, caplog):
     assert "test: it is not a split" in caplog.text
 
 
+@pytest.mark.parametrize(
+    "folders",
+    [
+        "training_set/a training_set/b test_set/a test_set/b single_prediction",
+        "trainset/a trainset/b testset/a testset/b",
+        "TrainingData/a TrainingData/b TestData/a TestData/b",
+        "train_images/a train_images/b holdout/a holdout/b",
+        "train_images/a train_images/b test_images",
+        "train_images test_images",
+    ],
+)
+def test_splits_under_other_names_are_not_taken_for_classes(tmp_path, write_images, folders):
+    for seed, folder in enumerate(folders.split()):
+        write_images(tmp_path, {folder: 5}, seed=seed)
+    with pytest.raises(InputError, match="look like splits"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    "folders", ["strain_a/1 protest/1", "test_tube/1 test_strip/1", "train_station test_tube car"]
+)
+def test_classes_may_resemble_splits(tmp_path, write_images, folders, caplog):
+    data = load(write_images(tmp_path, dict.fromkeys(folders.split(), 5)))
+    assert data.classes == tuple(sorted(name.split("/")[0] for name in folders.split()))
+    assert not caplog.text
+
+
+def test_splits_inside_classes_are_pooled_with_a_notice(tmp_path, write_images, caplog):
+    for seed, split in enumerate(["train", "test"]):
+        write_images(tmp_path, {f"cat/{split}": 5, f"dog/{split}": 5}, seed=seed)
+    assert sizes(load(tmp_path)) == (12, 4, 4)
+    assert "cat is taken for a class, so its test and train are pooled" in caplog.text
+
+
 def test_the_cache_notices_a_changed_image(tmp_path, write_images):
     before = load(write_images(tmp_path, {"a": 9, "b": 9})).fingerprint
     Image.new("L", (16, 16)).save(tmp_path / "a" / "000.png")
@@ -196,6 +230,9 @@ def test_layouts_without_classes_are_explained(tmp_path, write_images):
     write_images(tmp_path / "zip" / "inner", {"a": 3, "b": 3})
     with pytest.raises(InputError, match=r"Did you mean .*zip/inner\?"):
         load(tmp_path / "zip")
+    write_images(tmp_path / "twice/train/train", {"a": 3, "b": 3})
+    with pytest.raises(InputError, match=r"twice/train needs .* mean .*twice/train/train\?"):
+        load(tmp_path / "twice")
     with pytest.raises(InputError, match="hold no class folders"):
         load(write_images(tmp_path / "flat", {"train": 5, "test": 5}))
 
