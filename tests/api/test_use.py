@@ -27,6 +27,7 @@ class Net(nn.Module):
 
     @nn.compact
     def __call__(self, x, *, train):
+        print("tracing", x.shape)
         x = nn.Conv(2, (3, 3), strides=4)(x)
         x = nn.relu(nn.BatchNorm(use_running_average=not train, momentum=0.5)(x))
         return nn.Dense(self.num_classes)(x.reshape(len(x), -1))

@@ -2,6 +2,8 @@
 
 import argparse
 import json
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 
 
@@ -30,7 +32,8 @@ def run(argv: list[str]) -> int:
     from warpsweep.analysis.text import visible
     from warpsweep.api.prediction import label_images
 
-    predictions = label_images(args.trials, args.images)
+    with redirect_stdout(sys.stderr):  # A user's module may print.
+        predictions = label_images(args.trials, args.images)
     if args.json:
         rows = ",\n".join(f"  {json.dumps(prediction._asdict())}" for prediction in predictions)
         print(f"[\n{rows}\n]")
