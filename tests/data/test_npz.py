@@ -38,6 +38,7 @@ def medmnist(images, labels):
         (X.astype(np.float32), X, ""),
         ((X / 255).astype(np.float16), X, ""),
         (X.astype(np.uint16) * 257, X, ""),
+        ((X.astype(np.uint16) << 8).astype(">u2"), X, ""),
         (X > 99, (X > 99) * 255, ""),
         (X / 127.5 - 1, X, "took -1 for black and 1 for white"),
         (X / 255 * 16, X, "took 0 for black and 16 for white"),
@@ -72,6 +73,13 @@ def test_every_form_of_label_gives_the_classes(load, labels, classes):
     assert data.classes == classes
     np.testing.assert_array_equal(data.test.labels, Y[21:])
     assert (data.train.size, data.val.size) == (18, 3)
+
+
+@pytest.mark.parametrize(("test", "differs"), [(X, True), (X / 255, True), (X / 127.5 - 1, False)])
+def test_a_split_on_another_scale_is_noticed(load, caplog, test, differs):
+    load(x_train=X / 127.5 - 1, y_train=Y, x_test=test, y_test=Y)
+    assert ("x_train from -1 to 1, x_test from 0 to" in caplog.text) == differs
+    assert ("different scales" in caplog.text) == differs
 
 
 def test_one_pool_is_split_and_its_classes_named(load, caplog):

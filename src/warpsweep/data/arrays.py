@@ -18,6 +18,8 @@ _VALUES_A_CHUNK = 2**22
 _OVERSHOOT = 0.02
 # Below this, rounding to whole levels would lose most of the picture.
 _LEAST_8_BIT_PEAK = 32
+# Splits on one scale each cover at least this share of their common range.
+_LEAST_SHARE = 0.6
 
 Range = tuple[float, float]  # The values that become 0 and 255.
 
@@ -66,6 +68,9 @@ def value_ranges(
     low, high = min(low for low, _ in found.values()), max(high for _, high in found.values())
     if low == high:
         raise InputError(f"every pixel in {origin} is {low:g}")
+    if any(top - bottom < _LEAST_SHARE * (high - low) for bottom, top in found.values()):
+        spans = ", ".join(f"{key} from {a:g} to {b:g}" for key, (a, b) in found.items())
+        notices.append(f"the splits' pixels seem to be on different scales: {spans}")
     if -1 <= low < -0.5 and 0.5 < high <= 1:
         low, high = -1, 1
     notices.append(f"took {low:g} for black and {high:g} for white, and scaled to 256 levels")
@@ -87,7 +92,7 @@ def _customary_range(dtype: np.dtype[Any], low: float, high: float) -> Range | N
         slack = _OVERSHOOT * white if dtype.kind == "f" else 0
         if -slack <= low and least_peak <= high <= white + slack:
             return 0, white
-    return (0, 65535) if dtype == np.uint16 and high > 255 else None
+    return (0, 65535) if dtype.type is np.uint16 and high > 255 else None
 
 
 def pixel_chunks(images: NDArray[Any], values: Range, size: Size) -> Iterator[NDArray[np.uint8]]:
@@ -96,7 +101,7 @@ def pixel_chunks(images: NDArray[Any], values: Range, size: Size) -> Iterator[ND
     count = math.ceil(_VALUES_A_CHUNK / images[0].size)
     for start in range(0, len(images), count):
         chunk = images[start : start + count]
-        if chunk.dtype == np.uint16 and values == (0, 65535):
+        if chunk.dtype.type is np.uint16 and values == (0, 65535):
             chunk = (chunk >> 8).astype(np.uint8)
         elif chunk.dtype != np.uint8 or values != (0, 255):
             levels = (chunk.astype(np.float64) - low) * (255 / (high - low))
