@@ -160,6 +160,14 @@ def test_a_module_edited_since_training_is_refused(moved, home, tmp_path, edit, 
         prediction.label_images([moved[1]], [home / "test"])
 
 
+def test_a_missing_module_is_refused_in_one_line(moved, home):
+    config = moved[1] / "config.yaml"
+    config.write_text(config.read_text().replace("faint_net", "lost_net"))
+    with pytest.raises(InputError, match=r"there is no lost_net\.py") as raised:
+        prediction.label_images([moved[1]], [home / "test"])
+    assert not hasattr(raised.value, "__notes__")
+
+
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [

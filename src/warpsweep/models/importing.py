@@ -58,8 +58,10 @@ def blaming_module(config: ModelConfig, image_shape: tuple[int, ...]) -> Iterato
     """While a user's module is being traced, an error is their input's and not a fault of ours."""
     try:
         yield
+    except InputError as error:
+        raise InputError(*error.args) from error  # Without JAX's note about its own frames.
     except Exception as error:
-        if config.is_built_in or isinstance(error, InputError):
+        if config.is_built_in:
             raise
         raise InputError(
             f"model._target_={config.target} fails on images of "
