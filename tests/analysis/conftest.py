@@ -17,7 +17,8 @@ def defaults(configure):
 
 @pytest.fixture(scope="session")
 def write_trial(defaults):
-    """Writes a trial's folder without training. `outcome` is an accuracy or another status."""
+    """Writes a trial's folder without training. `outcome` is an accuracy, another status, or
+    `("pruned", accuracy)` for a trial pruned after the first of the three epochs."""
 
     def write(folder, outcome, seed=0, settings=(), classes=("a", "b"), fingerprint="f" * 64):
         config = copy.deepcopy(defaults) | {"seed": seed}
@@ -28,11 +29,14 @@ def write_trial(defaults):
         (folder / "config.yaml").write_text(yaml.dump(config, Dumper=yaml.CSafeDumper))
         if outcome == "unfinished":
             return
+        early, epochs = 0.999, 3
+        if isinstance(outcome, tuple):
+            (outcome, early), epochs = outcome, 1
         finished = not isinstance(outcome, str)
         result = {
             "status": "finished" if finished else outcome,
-            "epochs": 3,
-            "val_accuracy": outcome if finished else 0.999 if outcome == "pruned" else None,
+            "epochs": epochs,
+            "val_accuracy": outcome if finished else early if outcome == "pruned" else None,
             # The reverse of validation, so that any use of it shows.
             "test_accuracy": 1.2 - outcome if finished else None,
             "class_names": classes,
@@ -43,8 +47,9 @@ def write_trial(defaults):
         }
         (folder / "result.json").write_text(json.dumps(result))
         with (folder / "metrics.jsonl").open("w") as file:
-            for epoch in (1, 2, 3):
+            for epoch in range(1, epochs + 1):
                 accuracy, loss = (outcome * epoch / 3, 1 / epoch) if finished else (None, None)
+                accuracy = early if outcome == "pruned" else accuracy
                 row = {f"{split}_accuracy": accuracy for split in ("train", "val")}
                 row |= {"epoch": epoch, "train_loss": loss, "val_loss": loss}
                 print(json.dumps(row), file=file)

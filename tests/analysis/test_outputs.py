@@ -83,6 +83,19 @@ def test_seeds_are_added_to_just_the_tied_configs(write_trial, tmp_path):
     assert more.commands[-1].endswith("s-seeds2")
 
 
+def test_pruned_configs_show_how_far_they_got_and_how_to_finish_them(write_sweep, report):
+    write_sweep("s", {0.1: [("pruned", 0.2), ("pruned", 0.3)], 0.2: [0.950, 0.954]})
+    printed = report("s").out
+    assert "25.00% at epoch 1" in printed
+    assert "train -m optimizer.lr=0.1 seed=0,1 hydra.sweep.dir=s-unpruned\n" in printed
+    _, pruned = json.loads(report("s", "--json").out)["configs"]
+    assert (pruned["mean"], pruned["pruned_epoch"], pruned["pruned_accuracy"]) == (None, 1, 0.25)
+
+    write_sweep("s-unpruned", {0.1: [0.99, 0.991]})
+    best, _ = json.loads(report("s", "s-unpruned", "--json").out)["configs"]
+    assert (best["overrides"], best["pruned"]) == (["optimizer.lr=0.1"], 0)
+
+
 def test_a_sweep_over_data_ends_with_a_table_for_each(write_sweep, report, capsys, tmp_path):
     write_sweep("s/a", {0.1: ["diverged"]})
     write_sweep("s/b", {0.2: ["failed"]}, settings={"data.split_seed": 1}, fingerprint="e" * 64)

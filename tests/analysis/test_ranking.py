@@ -96,6 +96,28 @@ def test_effects_are_gaps_between_marginal_means(write_trial, tmp_path):
     assert means == pytest.approx([0.9, 0.94, None, 0.8, 0.82, None])
 
 
+def test_a_halved_sweep_has_its_effects_measured_before_the_pruning(write_sweep):
+    outcomes = {
+        0.1: [("pruned", 0.02), ("pruned", 0.18)],
+        0.2: [("pruned", 0.15), ("pruned", 0.15)],
+        0.3: [0.9, 0.96],
+    }
+    ranking = ranked(write_sweep("s", outcomes))
+    assert verdicts(ranking) == [(0.3, "best"), (0.2, "unknown"), (0.1, "unknown")]
+    assert "Pruning left 2 configs unjudged" in " ".join(explanation(ranking))
+    (effect,) = find_effects(ranking)
+    assert [level.mean for level in effect.levels] == pytest.approx([0.1, 0.15, 0.31])
+
+
+def test_a_setting_with_one_score_has_no_effect_to_quote(write_sweep, report):
+    root = write_sweep("s", {0.1: GOOD, 9.0: ["diverged"] * 3})
+    assert [effect.size for effect in find_effects(ranked(root))] == [None]
+    report(root)
+    page = (root / "report.html").read_text()
+    assert "3 at 9" in page
+    assert "0.00 points" not in page
+
+
 def test_a_searched_setting_is_gathered_into_ranges(write_sweep):
     (effect,) = find_effects(ranked(write_sweep("s", {2.0**-n: [n / 20] for n in range(5, 14)})))
     assert [level.mean for level in effect.levels] == pytest.approx([0.6, 0.45, 0.3])

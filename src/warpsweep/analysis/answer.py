@@ -56,8 +56,13 @@ def explanation(ranking: Ranking) -> list[str]:
         )
     if worse := _having(ranking, "worse"):
         sentences.append(f"{counted(len(worse), 'config')} {'are' if worse[1:] else 'is'} worse.")
+    if pruned := [c for c in _having(ranking, "unknown") if c.pruning and c is not winner]:
+        sentences.append(
+            f"Pruning left {counted(len(pruned), 'config')} unjudged, "
+            "and one that starts slowly can end ahead."
+        )
     higher = [c for c in _having(ranking, "unknown") if (c.mean or 0) > (winner.mean or 0)]
-    if higher := [config for config in higher if config.eligible]:
+    if higher := [config for config in higher if config.eligible and not config.pruning]:
         top = max(higher, key=lambda config: config.mean or 0)
         sentences.append(
             f"{counted(len(higher), 'config')} scored higher on too few seeds to judge, "

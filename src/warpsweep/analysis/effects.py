@@ -3,31 +3,38 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from warpsweep.analysis.ranking import ConfigResults, Ranking
 from warpsweep.analysis.settings import key_label, value_labels
 from warpsweep.analysis.text import visible
+from warpsweep.analysis.trials import Trial
+from warpsweep.errors import InputError
 
 _MOST_LEVELS = 8  # Of a number. More are gathered into ranges.
 _MOST_RANGES = 5
+
+Scores = dict[ConfigResults, float | None]  # None for a config that diverged.
 
 
 @dataclass(frozen=True)
 class Level:
     label: str
-    configs: list[ConfigResults]
+    configs: Scores
+
+    @property
+    def scores(self) -> list[float]:
+        return [score for score in self.configs.values() if score is not None]
 
     @property
     def mean(self) -> float | None:
-        """Of the configs that finished and never diverged."""
-        means = [config.mean or 0 for config in self.configs if config.eligible]
-        return fmean(means) if means else None
+        return fmean(self.scores) if self.scores else None
 
     @property
     def diverged(self) -> int:
@@ -50,54 +57,86 @@ class Effect:
         return max(self.levels, key=lambda level: level.mean or 0)
 
     @property
-    def size(self) -> float:
-        """From the worst level's mean to the best's."""
+    def size(self) -> float | None:
+        """From the worst level's mean to the best's; None if only one level has a mean."""
         means = [level.mean for level in self.levels if level.mean is not None]
-        return max(means) - min(means) if means else 0.0
+        return max(means) - min(means) if means[1:] else None
+
+
+def common_epoch(ranking: Ranking) -> int | None:
+    """Where a pruned sweep is compared: its survivors alone would hide what the poor values do."""
+    return min((config.pruning.epoch for config in ranking.configs if config.pruning), default=None)
+
+
+def _score(ranking: Ranking) -> Scores:
+    epoch, scores = common_epoch(ranking), Scores()
+    for config in ranking.configs:
+        own = [_accuracy(trial, epoch) for trial in config.trials]
+        if config.statuses["diverged"]:
+            scores[config] = None
+        elif known := [accuracy for accuracy in own if accuracy is not None]:
+            scores[config] = fmean(known)
+    return scores
+
+
+def _accuracy(trial: Trial, epoch: int | None) -> float | None:
+    """After `epoch`, or at the trial's end if that came first."""
+    if epoch is not None:
+        with suppress(InputError):  # A damaged log costs only its own trial.
+            if rows := trial.folder.read_metrics(skip=epoch - 1):
+                return cast(float | None, rows[0]["val_accuracy"])
+    ended_by_then = trial.result and (epoch is None or trial.result.epochs <= epoch)
+    return trial.val_accuracy if ended_by_then else None
 
 
 def find_effects(ranking: Ranking) -> list[Effect]:
     """The largest first."""
-    configs = [c for c in ranking.configs if c.eligible or c.statuses["diverged"]]
+    scores = _score(ranking)
     effects: dict[object, Effect] = {}
-    for key in ranking.keys if ranking.winner else []:
-        groups = defaultdict(list)
-        for config in configs:
+    for key in ranking.keys:
+        groups: dict[Any, Scores] = defaultdict(dict)
+        for config, score in scores.items():
             if key in config.settings:
-                groups[config.settings[key]].append(config)
+                groups[config.settings[key]][config] = score
         numeric = all(isinstance(value, int | float) for value in groups)
         values = sorted(groups, key=None if numeric else partial(ranking.label, key))
         if continuous := numeric and len(values) > _MOST_LEVELS:
             levels = _ranges(values, groups)
         else:
             levels = [Level(ranking.label(key, value), groups[value]) for value in values]
-        if len(levels) > 1:
+        if len(levels) > 1 and any(level.scores for level in levels):
             division = frozenset(frozenset(level.configs) for level in levels)
             first = effects.setdefault(division, Effect(key, levels, continuous, []))
             if first.key != key:
                 first.companions.append(visible(key_label(key)))
-    return sorted(effects.values(), key=lambda effect: -effect.size)
+    return sorted(effects.values(), key=_bulk, reverse=True)
 
 
-def _ranges(values: Sequence[float], groups: dict[Any, list[ConfigResults]]) -> list[Level]:
+def _bulk(*effects: Effect) -> float:
+    return sum(effect.size or 0 for effect in effects)
+
+
+def _ranges(values: Sequence[float], groups: dict[Any, Scores]) -> list[Level]:
     """With equally many values each, which suits a logarithmic search as well as an even one."""
     count = min(_MOST_RANGES, len(values) // 3)
     parts = [part.tolist() for part in np.array_split(np.array(values), count)]
     labels = value_labels([part[0] for part in parts]) | value_labels([part[-1] for part in parts])
     return [
-        Level(f"{labels[part[0]]} to {labels[part[-1]]}", [c for v in part for c in groups[v]])
+        Level(
+            f"{labels[part[0]]} to {labels[part[-1]]}",
+            {c: s for v in part for c, s in groups[v].items()},
+        )
         for part in parts
     ]
 
 
 def pairs(effects: Sequence[Effect]) -> list[tuple[Effect, Effect]]:
     """Of the settings that matter most, first."""
-    return sorted(itertools.combinations(effects, 2), key=lambda pair: -pair[0].size - pair[1].size)
+    return sorted(itertools.combinations(effects, 2), key=lambda pair: -_bulk(*pair))
 
 
 def crossed(rows: Effect, columns: Effect) -> list[list[Level]]:
-    members = [set(level.configs) for level in columns.levels]
     return [
-        [Level("", [config for config in row.configs if config in column]) for column in members]
+        [Level("", dict(row.configs.items() & column.configs.items())) for column in columns.levels]
         for row in rows.levels
     ]

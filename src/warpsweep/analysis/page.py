@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from warpsweep.analysis import answer
 from warpsweep.analysis.commands import Step, config_overrides
-from warpsweep.analysis.effects import find_effects
+from warpsweep.analysis.effects import common_epoch, find_effects
 from warpsweep.analysis.figures import draw_plots
 from warpsweep.analysis.figures.canvas import house_style, inline_svg, save
 from warpsweep.analysis.figures.winner import MOST_CLASSES
@@ -53,6 +53,7 @@ def write_page(
         headings=headings,
         rows=rows,
         effects=effects,
+        epoch=common_epoch(ranking),
         plots=plots,
         errors=errors[:_COMMONEST_CONFUSIONS],
         classes=ranking.class_names,

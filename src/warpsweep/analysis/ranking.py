@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from statistics import fmean
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from warpsweep.analysis.settings import LABEL_KEYS, Settings, key_label, swept_keys, value_labels
 from warpsweep.analysis.significance import beaten, interval
@@ -20,6 +20,11 @@ Verdict = Literal["best", "tied", "worse", "unknown"]
 # Of two trials with one config and seed, the one that got further counts.
 _PROGRESS = {"unfinished": 0, "failed": 1, "pruned": 2, "diverged": 3, "finished": 3}
 _USUAL_VAL_SIZE = 1000
+
+
+class Pruning(NamedTuple):
+    epoch: int
+    accuracy: float
 
 
 @dataclass(eq=False)
@@ -41,6 +46,15 @@ class ConfigResults:
     @property
     def mean(self) -> float | None:
         return fmean(self.accuracies.values()) if self.accuracies else None
+
+    @cached_property
+    def pruning(self) -> Pruning | None:
+        """The first epoch at which seeds were pruned, and their mean accuracy then."""
+        pruned = [t.result for t in self.trials if t.result and t.status == "pruned"]
+        if not pruned:
+            return None
+        epoch = min(result.epochs for result in pruned)
+        return Pruning(epoch, fmean(r.val_accuracy or 0 for r in pruned if r.epochs == epoch))
 
     @property
     def finished(self) -> list[Trial]:
@@ -150,9 +164,8 @@ def _standing(config: ConfigResults) -> tuple[float, ...]:
     diverged, pruned = (config.statuses[s] / len(config.trials) for s in ("diverged", "pruned"))
     if config.mean is not None:
         return 0, diverged, pruned, not config.testable, -config.mean
-    results = [trial.result for trial in config.trials if trial.result]
-    reached = [(-r.epochs, -(r.val_accuracy or 0)) for r in results if r.status == "pruned"]
-    return 1, diverged, *min(reached, default=(0, 0))
+    epoch, accuracy = config.pruning or (0, 0)
+    return 1, diverged, -epoch, -accuracy
 
 
 def _read_evaluation(trial: Trial) -> dict[str, Any] | None:

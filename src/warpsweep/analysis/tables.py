@@ -32,7 +32,7 @@ def readable_table(
         [
             str(place),
             *ranking.labels(config),
-            percent(config.mean),
+            _accuracy_text(config),
             interval_text(config),
             config.verdict,
             _seeds_text(config),
@@ -56,6 +56,18 @@ def text_table(ranking: Ranking, root: Path) -> str:
     if rest := ranking.configs[_MOST_PRINTED:]:
         lines.append(f"The report has the other {len(rest):,}.")
     return "\n".join(lines)
+
+
+def _accuracy_text(config: ConfigResults) -> str:
+    if config.mean is None and config.pruning:
+        return f"{percent(config.pruning.accuracy)} at epoch {config.pruning.epoch}"
+    return percent(config.mean)
+
+
+def _mishap_fields(config: ConfigResults) -> dict[str, Any]:
+    epoch, accuracy = config.pruning or (None, None)
+    counts = {status: config.statuses[status] for status in _MISHAPS}
+    return counts | {"pruned_epoch": epoch, "pruned_accuracy": accuracy}
 
 
 def _seeds_text(config: ConfigResults) -> str:
@@ -90,7 +102,7 @@ def records(ranking: Ranking) -> list[dict[str, Any]]:
             "interval_high": config.interval[1] if config.interval else None,
             "verdict": config.verdict,
             "seeds": len(config.accuracies),
-            **{status: config.statuses[status] for status in _MISHAPS},
+            **_mishap_fields(config),
         }
         for place, config in enumerate(ranking.configs, 1)
     ]
@@ -128,7 +140,7 @@ def as_json(ranking: Ranking, steps: Sequence[Step]) -> dict[str, Any]:
             "mean": config.mean,
             "interval": config.interval,
             "verdict": config.verdict,
-            **{status: config.statuses[status] for status in _MISHAPS},
+            **_mishap_fields(config),
             "trials": [short_path(trial.folder.path) for trial in config.trials],
         }
         for config, own in zip(ranking.configs, overrides, strict=True)

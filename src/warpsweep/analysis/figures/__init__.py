@@ -25,9 +25,10 @@ class Plot:
 def draw_plots(ranking: Ranking, effects: Sequence[Effect]) -> list[Plot]:
     """Those that there is something to draw for. Draw and save them under `house_style`."""
     drawn = [("ranking", "", draw_ranking(ranking)), ("curves", "", draw_curves(ranking))]
-    drawn += [("effect", e.name, draw_effect(e, ranking)) for e in effects[:_MOST_EFFECTS]]
+    scores = [score for effect in effects for level in effect.levels for score in level.scores]
+    drawn += [("effect", e.name, draw_effect(e, scores)) for e in effects[:_MOST_EFFECTS]]
     drawn += [
-        ("heatmap", f"{one.name} by {other.name}", draw_heat_map(one, other, ranking))
+        ("heatmap", f"{one.name} by {other.name}", draw_heat_map(one, other, scores))
         for one, other in pairs(effects)[:_MOST_HEAT_MAPS]
     ]
     if ranking.winner and ranking.evaluation:

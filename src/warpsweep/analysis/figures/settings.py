@@ -17,15 +17,14 @@ from warpsweep.analysis.figures.canvas import (
     panel,
 )
 from warpsweep.analysis.figures.grid import draw_grid
-from warpsweep.analysis.ranking import Ranking
 from warpsweep.analysis.settings import looks_logarithmic
 from warpsweep.analysis.text import shortened
 
 _MOST_LEVELS = 12
 
 
-def draw_effect(effect: Effect, ranking: Ranking) -> Figure:
-    """A dot a config, on a scale that all settings share, and the mean at each level."""
+def draw_effect(effect: Effect, scores: Sequence[float]) -> Figure:
+    """A dot a config, on the scale of all `scores`, and the mean at each level."""
     levels = effect.levels[:_MOST_LEVELS]
     labels = [] if effect.continuous else [shortened(level.label, 16) for level in levels]
     width = 1.55 if len(levels) < 3 else 3.95 if len(labels) > 4 else 2.35
@@ -48,9 +47,8 @@ def draw_effect(effect: Effect, ranking: Ranking) -> Figure:
         angle, side = (40, "right") if crowded else (0, "center")
         axes.set_xticks(range(len(levels)), labels, rotation=angle, ha=side, rotation_mode="anchor")
     _draw_levels(axes, levels, spots)
-    means = [config.mean or 0 for config in ranking.configs if config.eligible]
-    margin = (max(means) - min(means)) / 10 or 0.005
-    axes.set_ylim(min(means) - margin, max(means) + margin)
+    margin = (max(scores) - min(scores)) / 10 or 0.005
+    axes.set_ylim(min(scores) - margin, max(scores) + margin)
     as_percent(axes.yaxis)
     axes.set_title(shortened(effect.name, int(12 * width)))
     return figure
@@ -60,19 +58,19 @@ def _draw_levels(axes: Axes, levels: Sequence[Level], spots: Sequence[np.ndarray
     placed = [
         pair
         for level, own in zip(levels, spots, strict=True)
-        for pair in zip(own, level.configs, strict=True)
+        for pair in zip(own, level.configs.values(), strict=True)
     ]
-    dots = np.array([(x, config.mean) for x, config in placed if config.eligible]).reshape(-1, 2)
+    dots = np.array([(x, score) for x, score in placed if score is not None]).reshape(-1, 2)
     size, alpha = (4.5, 0.55) if len(dots) < 100 else (2.5, 0.35)
     axes.plot(*dots.T, "o", color=VERDICT_COLORS["tied"], ms=size, alpha=alpha, mew=0)
     means = np.array([level.mean for level in levels], float)
     axes.plot([np.median(own) for own in spots], means, "D-", color=INK, ms=4.5, lw=1.2)
-    if diverged := [x for x, config in placed if not config.eligible]:
+    if diverged := [x for x, score in placed if score is None]:
         on_floor = axes.get_xaxis_transform()
         axes.plot(diverged, [0.03] * len(diverged), "x", color=ALARM, ms=5, transform=on_floor)
 
 
-def draw_heat_map(one: Effect, other: Effect, ranking: Ranking) -> Figure | None:
+def draw_heat_map(one: Effect, other: Effect, scores: Sequence[float]) -> Figure | None:
     """Mean accuracy over the other settings."""
     # Long labels read better beside rows than under columns.
     columns, rows = sorted((one, other), key=lambda e: sum(len(v.label) for v in e.levels))
@@ -82,7 +80,6 @@ def draw_heat_map(one: Effect, other: Effect, ranking: Ranking) -> Figure | None
         return None
     # One scale for all maps, so that a small difference looks small. It starts above the worst
     # configs, since a few hopeless ones would leave all the others one colour.
-    scores = [config.mean or 0 for config in ranking.configs if config.eligible]
     floor = np.quantile(scores, 0.2, method="lower")
     shades = np.clip((means - floor) / (max(scores) - floor or 1), 0, 1)
     across, down = ([level.label for level in e.levels[:_MOST_LEVELS]] for e in (columns, rows))
