@@ -3,6 +3,8 @@
 import pytest
 
 from warpsweep.analysis.overrides import overrides_for
+from warpsweep.analysis.ranking import rank
+from warpsweep.analysis.trials import read_trials
 from warpsweep.config.bundled import bundled_folder
 
 EXPERIMENTS = sorted(file.stem for file in (bundled_folder() / "conf/experiment").glob("*.yaml"))
@@ -27,6 +29,23 @@ def test_a_users_own_option_is_rebuilt_from_the_nearest_bundled_one(configure):
     config = configure("augment=crop_flip", "augment.crop_padding=2")
     mine = config.with_values({"augment": config.augment.with_values({"name": "mine"})})
     assert configure(*overrides_for(mine, ["augment.name"], [])) == config
+
+
+@pytest.mark.parametrize(
+    ("winner", "other"),
+    [
+        (["optimizer=sgd_2003"], ["optimizer=adamw"]),
+        (["model=simard_mlp", "model.dropout=0.5"], ["model=simard_cnn"]),
+    ],
+)
+def test_the_named_settings_give_the_winner(configure, write_trial, tmp_path, winner, other):
+    for name, typed, accuracy in ("0", winner, 0.9), ("1", other, 0.8):
+        write_trial(tmp_path / name, accuracy, settings=configure(*typed).as_dict())
+    ranking = rank(read_trials([tmp_path]))
+    named = [
+        f"++{s}" if "." in s.split("=")[0] else s for s in ranking.named_settings(ranking.winner)
+    ]
+    assert configure(*named).trial_key() == configure(*winner).trial_key()
 
 
 def test_swept_keys_appear_even_at_their_defaults_and_as_typed(configure):

@@ -5,7 +5,7 @@ user's own preset or experiment may have moved or changed since.
 """
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
@@ -42,6 +42,16 @@ def overrides_for(config: Config, spelt_out: Collection[str], typed: Iterable[st
     # A key that the schema gained after the trial was written keeps its default.
     complete = flatten(config.model_dump(mode="json", by_alias=True))
     return lines + [f"~{k}" for k in base if k not in wanted and complete.get(k) != base[k]]
+
+
+def overridden_keys(config: Config) -> Iterator[str]:
+    """Those whose values are not what `optimizer=sgd`, say, would give."""
+    settings = flatten(config.as_dict())
+    for key, value in settings.items():
+        if (group := section_of(key)) in OPTION_KEYS:
+            option = _options(group).get(settings.get(OPTION_KEYS[group], ""))
+            if option and option.get(key, _ABSENT) != value:
+                yield key
 
 
 def value_text(value: Any) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
+from warpsweep.analysis.overrides import overridden_keys
 from warpsweep.analysis.settings import LABEL_KEYS, Settings, key_label, swept_keys, value_labels
 from warpsweep.analysis.significance import beaten, interval
 from warpsweep.analysis.text import visible
@@ -104,7 +105,8 @@ class Ranking:
 
     @cached_property
     def keys(self) -> list[str]:
-        return swept_keys([config.settings for config in self.configs])
+        overridden = {key for c in self.configs for key in overridden_keys(c.example.config)}
+        return swept_keys([config.settings for config in self.configs], overridden)
 
     @cached_property
     def _labels(self) -> dict[str, dict[Any, str]]:

@@ -1,7 +1,7 @@
 """A config as flat settings, and those among them that tell configs apart."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import median
 from typing import Any
 
@@ -45,15 +45,16 @@ def section_of(key: str) -> str:
     return key.partition(".")[0]
 
 
-def swept_keys(configs: Sequence[Settings]) -> list[str]:
+def swept_keys(configs: Sequence[Settings], overridden: Collection[str] = ()) -> list[str]:
     """The keys that vary, less those that merely follow from an option, as `augment.alpha` does
-    from `augment=none,elastic`."""
+    from `augment=none,elastic`. One that some config has `overridden` does not."""
     swept = []
     for key in dict.fromkeys(key for config in configs for key in config):
         option_key = OPTION_KEYS.get(section_of(key), "")
+        overall = key == option_key or key in overridden
         values = defaultdict(set)
         for config in configs:
-            values[None if key == option_key else config.get(option_key)].add(config.get(key))
+            values[None if overall else config.get(option_key)].add(config.get(key))
         if any(len(own) > 1 for own in values.values()):
             swept.append(key)
     sections = [*OPTION_KEYS, *map(section_of, swept)]
