@@ -3,6 +3,7 @@
 import csv
 import itertools
 import json
+import os
 import shlex
 from xml.etree import ElementTree
 
@@ -114,6 +115,16 @@ def test_a_report_that_cannot_be_written_hides_no_result(write_sweep, report, ca
     assert "95.20%" in printed
     assert "warpsweep rerun s/3" in printed
     assert "--out DIR" in report("s", status=2).err
+
+
+def test_a_reader_that_leaves_early_is_no_fault(write_sweep, report, monkeypatch):
+    root = write_sweep("s", {0.1: ["diverged"]})
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing, "w") as pipe, monkeypatch.context() as patch:
+        patch.setattr("sys.stdout", pipe)
+        assert report("s").err == ""
+    assert (root / "report.html").exists()
 
 
 def test_damaged_extras_cost_only_their_plots(write_sweep, report):

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 import shutil
 import sys
 import textwrap
@@ -38,15 +39,21 @@ def present(
     page = (out or roots[0]) / (f"report-{data}.html" if data else "report.html")
     try:
         written = _write_files(ranking, roots, steps, page, figures)
-        (log.info if json_only else print)(written)
+        if json_only:
+            log.info(written)
+        else:
+            _show(f"{written}\n")
     finally:
         for step in [] if json_only else steps:
-            print(f"\n{step.purpose}:", *step.commands, sep="\n  ")
+            _show("\n  ".join([f"\n{step.purpose}:", *step.commands]) + "\n")
 
 
 def _show(text: str) -> None:
-    """In one write, so that `| head` does not end the command before its files are written."""
-    print(text, end="", flush=True)
+    """A reader that leaves early, as `| head` does, is no fault and costs no file."""
+    try:
+        print(text, end="", flush=True)
+    except BrokenPipeError:  # Python flushes again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def _ranking_text(ranking: Ranking, root: Path) -> str:
