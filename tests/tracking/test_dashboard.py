@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import shutil
 import subprocess
 import sys
 import threading
@@ -71,6 +72,16 @@ def test_offline_it_keeps_one_summary_run_and_your_images_out(sweep, warpsweep):
     )
     assert sorted(row[1] for row in ranking["data"]) == [1e-4, 2e-4]
     assert sum(count for _, _, count in matrix["data"]) == 24
+
+
+def test_it_points_to_the_runs_wherever_it_is_aimed(sweep, warpsweep, tmp_path):
+    shutil.copytree(sweep[0], tmp_path / "all/part1", symlinks=True)
+    assert (
+        "one trial of a sweep"
+        in warpsweep("dashboard", "all/part1/0", cwd=tmp_path, status=2).stderr
+    )
+    printed = warpsweep("dashboard", "all", cwd=tmp_path).stdout
+    assert "wandb sync all/wandb/offline-run-* all/part1/wandb/offline-run-*\n" in printed
 
 
 class Wandb(BaseHTTPRequestHandler):

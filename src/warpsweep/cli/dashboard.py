@@ -94,17 +94,19 @@ def _samples(ranking: "Ranking") -> list["Sample"]:
 def _print_outcome(outcome: "Outcome", argv: list[str]) -> None:
     from warpsweep.tracking.summary import has_unsynced_runs
 
-    runs = shell_words([short_path(outcome.runs_folder)])
-    sync = f"wandb sync {runs}/offline-run-*"
+    quoted = {folder: shell_words([short_path(folder)]) for folder in outcome.runs_folders}
+    unsynced = [f"{text}/offline-run-*" for f, text in quoted.items() if has_unsynced_runs(f)]
+    sync = " ".join(["wandb sync", *unsynced])
     if outcome.workspace_url:
         print(f"Workspace: {outcome.workspace_url}\nSummary run: {outcome.summary_url}")
-        if has_unsynced_runs(outcome.runs_folder):
+        if unsynced:
             print(f"It will show the offline runs once they are uploaded:\n  {sync}")
         return
+    views = "".join(f"  wandb leet {text}\n" for text in quoted.values())
     again = shell_words(["warpsweep", "dashboard", *argv])
     print(
         "W&B is offline or has no credentials, so no workspace was saved.\n"
         "The summary run is with the other offline runs.\n\n"
-        f"View them in the terminal:\n  wandb leet {runs}\n\n"
+        f"View them in the terminal:\n{views}\n"
         f"Or log in, upload them, and save the workspace:\n  wandb login\n  {sync}\n  {again}"
     )

@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.config import Config, WandbConfig
 from warpsweep.errors import InputError
-from warpsweep.store import RunIdentity, TrialFolder
+from warpsweep.store import RunIdentity, SweepFolder, TrialFolder
 from warpsweep.store.files import read_record, write_record
 from warpsweep.tracking import summary
 from warpsweep.tracking.runs import RunStarter, check_tracking, requested_mode
@@ -24,7 +24,7 @@ class _Published(BaseModel):
 
 @dataclass(frozen=True)
 class Outcome:
-    runs_folder: Path
+    runs_folders: list[Path]  # Several if the folder holds several sweeps.
     summary_url: str | None = None  # Both are None offline.
     workspace_url: str | None = None
 
@@ -33,7 +33,10 @@ class Dashboard:
     """Making one checks that there is something to show, and somewhere to show it."""
 
     def __init__(self, ranking: Ranking, root: Path, wandb: WandbConfig, data: str | None) -> None:
+        if (sweep := SweepFolder.around(root.resolve()).path) != root.resolve():
+            raise InputError(f"{root} is one trial of a sweep. Give the sweep's folder, {sweep}")
         trials = [trial for config in ranking.configs for trial in config.trials]
+        self._sweeps = sorted({SweepFolder.around(trial.folder.path).path for trial in trials})
         self._runs = [run for trial in trials if (run := trial.folder.read_run_identity())]
         if not self._runs:
             raise InputError(f"{root} has no W&B runs. warpsweep report needs none")
@@ -62,8 +65,10 @@ class Dashboard:
             folder = Path(run.settings.sync_dir)
             entity, project, url = run.entity, run.project, None if run.offline else run.url
         summary.drop_earlier_copies(folder, published.run_id)
+        candidates = folder.parent, *(sweep.absolute() / "wandb" for sweep in self._sweeps)
+        folders = [path for path in dict.fromkeys(candidates) if path.is_dir()]
         if url is None:
-            return Outcome(folder.parent)
+            return Outcome(folders)
 
         from warpsweep.tracking.workspace import build_workspace, save_workspace
 
@@ -79,7 +84,7 @@ class Dashboard:
         with _failing_to("save the workspace"):
             published.workspace_url = save_workspace(workspace, published.workspace_url)
         write_record(self._record, published)
-        return Outcome(folder.parent, url, published.workspace_url)
+        return Outcome(folders, url, published.workspace_url)
 
 
 @contextmanager
