@@ -141,8 +141,8 @@ def rank(trials: Sequence[Trial]) -> Ranking:
         config.verdict = "best" if config is configs[0] else "worse" if is_beaten else "tied"
         config.interval = interval(list(config.accuracies.values()), resolution)
     for config in configs:
-        ended = len(config.accuracies) + config.statuses["diverged"]
-        if config.statuses["diverged"] and ended > 1 and configs[0].eligible:
+        trained = sum(config.statuses[status] for status in ("finished", "diverged", "pruned"))
+        if config.statuses["diverged"] and trained > 1 and configs[0].eligible:
             config.verdict = "worse"
     return Ranking(configs, len(trials) - sum(len(c.trials) for c in configs), evaluation)
 
