@@ -42,6 +42,8 @@ def test_a_gap_of_ten_deviations_is_found(configs, noisy):
         {"spreads": [1, 1], "seeds": 2},
         {"spreads": [1] * 12, "seeds": 2},
         {"spreads": np.geomspace(0.4, 2.5, 12), "seeds": 3},
+        {"spreads": [20] * 3 + [1] * 9, "seeds": 5},
+        {"spreads": [3] * 3 + [1] * 9, "seeds": 3},
         {"spreads": [1] * 12, "seeds": 3, "seed_effect": 5},
         {"spreads": [1] * 12, "seeds": 3, "images": 201},  # Many seeds tie exactly.
     ],
