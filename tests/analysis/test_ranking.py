@@ -44,6 +44,11 @@ def test_survivors_do_not_win(write_sweep):
     assert "5 finished, 4 diverged, 1 failed, 4 pruned, 1 unfinished" in explanation(ranking)[-1]
 
 
+def test_configs_still_training_come_before_the_pruned(write_sweep):
+    ranking = ranked(write_sweep("s", {0.1: ["pruned"], 0.2: ["unfinished"]}))
+    assert verdicts(ranking) == [(0.2, "unknown"), (0.1, "unknown")]
+
+
 def test_a_config_pruned_for_a_diverged_seed_is_worse(write_sweep):
     ranking = ranked(write_sweep("s", {0.1: GOOD, 0.2: ["pruned", "diverged"], 0.3: ["diverged"]}))
     assert verdicts(ranking) == [(0.1, "best"), (0.2, "worse"), (0.3, "unknown")]

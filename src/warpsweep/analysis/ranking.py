@@ -167,7 +167,8 @@ def _standing(config: ConfigResults) -> tuple[float, ...]:
     if config.mean is not None:
         return 0, diverged, pruned, not config.testable, -config.mean
     epoch, accuracy = config.pruning or (0, 0)
-    return 1, diverged, -epoch, -accuracy
+    still_running = config.statuses["unfinished"] > 0  # It has outlasted the pruned ones.
+    return 1, diverged, not still_running, -epoch, -accuracy
 
 
 def _read_evaluation(trial: Trial) -> dict[str, Any] | None:

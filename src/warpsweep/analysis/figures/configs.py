@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 
 _MOST_ROWS = 16
 _MOST_COLUMNS = 6
+_BOLD_WIDTH = 1.15
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 _CURVE_COLORS = ("#009e73", "#0072b2", "#e69f00", "#cc79a7", "#56b4e9", "#d55e00")
 _CURVES = {
@@ -45,7 +46,7 @@ def draw_ranking(ranking: Ranking) -> Figure | None:
     for key in ranking.keys[:_MOST_COLUMNS]:
         labels = [ranking.label(key, config.settings.get(key)) for config in configs]
         columns.append([shortened(text, 18) for text in (_short_key(key, ranking), *labels)])
-    widths = [inches_for(column) + 0.2 for column in columns]
+    widths = [max(_BOLD_WIDTH * inches_for(c[:1]), inches_for(c)) + 0.2 for c in columns]
     width = max(3.5, 8.3 - sum(widths))
     figure, axes = panel(width, 0.25 * len(configs), left=sum(widths) + 0.95, bottom=0.55)
 
