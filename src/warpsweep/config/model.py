@@ -1,5 +1,6 @@
 """Which network trains."""
 
+import hashlib
 import sys
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -39,6 +40,19 @@ class ModelConfig(Section):
         shared = {"activation": self.activation, "dropout": self.dropout}
         given = {name: value for name, value in shared.items() if value is not None}
         return given | (self.model_extra or {})
+
+    def source_versions(self) -> dict[str, str]:
+        """By name, a digest of each of the user's files that `_target_` leads through."""
+        if (folder := self.folder_of_module) is None:
+            return {}
+        parts = self.target.replace(":", ".").split(".")
+        stems = ["/".join(parts[:end]) for end in range(1, len(parts))]
+        return {
+            name: hashlib.sha256((folder / name).read_bytes()).hexdigest()[:12]
+            for stem in stems
+            for name in (f"{stem}.py", f"{stem}/__init__.py")
+            if (folder / name).is_file()
+        }
 
     @model_validator(mode="before")
     @classmethod

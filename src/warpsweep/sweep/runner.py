@@ -88,7 +88,7 @@ class Runner:
             class_names=summary.classes,
             image_shape=summary.train_shape[1:],
             data_fingerprint=summary.fingerprint,
-            versions=self._machine.versions,
+            versions=self._machine.versions | trial.config.model.source_versions(),
             device=self._machine.device_kind,
             threads=self._threads,
         )
