@@ -33,6 +33,7 @@ def isolated_environment(tmp_path_factory, shared_folder):
                 patch.delenv(name)
         settings = {
             "HOME": str(home),
+            "COLUMNS": "100",
             "WARPSWEEP_CACHE": str(home / "cache"),
             "JAX_COMPILATION_CACHE_DIR": str(shared_folder / "compiled"),
             "HTTP_PROXY": NOWHERE,

@@ -46,7 +46,7 @@ def test_one_trial_with_plots_saved_elsewhere(write_sweep, report, tmp_path):
     (root / "multirun.yaml").touch()
     printed = report("s/0", "--out", "paper", "--figures", "png")
     assert printed.out.endswith("warpsweep report s/0 s-seeds\n")
-    assert "One seed cannot show" in printed.out
+    assert "One seed cannot show" in " ".join(printed.out.split())
     assert "confusion.png has characters that the font lacks" in printed.err
     with Image.open(tmp_path / "paper/report-figures/curves.png") as image:
         assert image.width > 2000

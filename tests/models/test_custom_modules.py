@@ -96,6 +96,7 @@ def test_a_module_that_has_moved_is_found_in_the_working_directory(custom, tmp_p
         (source("num_classes: int\nwidth: int = 1"), {"widht": 2}, r"Did you mean width"),
         (source("num_classes: int\nwidth: int"), {}, r"model.width needs a value"),
         (source("classes: int"), {}, r"needs a field `num_classes"),
+        (source(returns=f"nn.softmax({DENSE})"), {}, r"ends in a softmax"),
         (source(signature="x"), {}, r"needs the method __call__\(self, x, \*, train\)"),
         (source(signature="x, training=False"), {}, r"needs the method"),
         (source(returns="nn.Dense(self.num_classes)(x)"), {}, r"not shape \(\d+, 16, 16, 3\)"),

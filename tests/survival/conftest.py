@@ -17,7 +17,7 @@ GRID = "-m", "model.dropout=0,0.25", "seed=0,1", "train.epochs=6", "model.channe
 
 
 class Running:
-    def __init__(self, arguments, cwd, env=None, **options):
+    def __init__(self, arguments, cwd, env=None):
         self._log, self._seen = cwd / f"stderr-{time.monotonic_ns()}", set()
         with self._log.open("w") as log:
             self.process = psutil.Popen(
@@ -28,7 +28,6 @@ class Running:
                 stdout=subprocess.DEVNULL,
                 stderr=log,
                 start_new_session=True,
-                **options,
             )
 
     @property

@@ -93,13 +93,10 @@ def test_a_dead_worker_fails_only_its_own_trial(endless, offline_runs, read_json
 
 
 def test_a_full_disk_is_named_and_earlier_results_stay(start, warpsweep, bands, outcomes, tmp_path):
-    def small_files_only():
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-        resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
-
     sweep = "-m", *bands, "model=simard_mlp", "model.hidden=8,4096", "augment=none", OUT
     sweep += "train.epochs=2", "wandb.mode=disabled", "hydra.launcher.workers=1"
-    running = start("train", *sweep, "hydra.launcher.pack_size=1", preexec_fn=small_files_only)
+    running = start("train", *sweep, "hydra.launcher.pack_size=1")
+    resource.prlimit(running.process.pid, resource.RLIMIT_FSIZE, (2**20, 2**20))
     assert running.status() == 2
     assert "out cannot be written: File too large" in running.notices
     before = outcomes(tmp_path / "out")

@@ -105,4 +105,4 @@ def _record_failure(pack: Pack, hit: Sequence[Trial], failure: Failure) -> None:
     for trial in hit:
         trial.folder.write_error_log(failure.details)
         known = {"error": failure.summary, "epochs": len(trial.folder.read_metrics())}
-        trial.folder.write_result(pack.unfinished.model_copy(update=known))
+        trial.folder.write_result(pack.unfinished[trial.folder].model_copy(update=known))

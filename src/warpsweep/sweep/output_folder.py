@@ -32,9 +32,9 @@ def claim(composed: DictConfig, key: str) -> Iterator[SweepFolder]:
         raise InputError(
             f"{root.path} is not empty, and nothing is overwritten. Choose a new folder"
         )
-    if (owner := SweepFolder.around(root.path)) != root:
+    if (owner := SweepFolder.around(real := root.path.resolve())).path != real:
         raise InputError(
-            f"{root.path} is a trial of the sweep in {owner.path}. Choose a new folder"
+            f"{real} is not empty: it is a trial of the sweep in {owner.path}. Choose a new folder"
         )
     try:
         with locked(root):

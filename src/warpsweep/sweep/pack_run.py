@@ -39,7 +39,7 @@ class PackRun:
                 return
             configs, self._folders = [t.config for t in trials], [t.folder for t in trials]
             dataset = latest_dataset(configs[0].data)
-            if dataset.fingerprint != self._pack.unfinished.data_fingerprint:
+            if dataset.fingerprint != self._pack.unfinished[self._folders[0]].data_fingerprint:
                 raise InputError(f"the data in {configs[0].data.path} changed while the sweep ran")
             preprocessor = self._folders[0].read_preprocessor()
             self._loop = PackLoop(configs, dataset, preprocessor, vectorize=self._pack.vectorize)
@@ -112,7 +112,7 @@ class PackRun:
     def _record(self, outcome: Outcome) -> None:
         folder = self._folders[outcome.trial]
         save_checkpoint(folder, int(outcome.state.step), outcome.state)
-        result = self._pack.unfinished.model_copy(
+        result = self._pack.unfinished[folder].model_copy(
             update={
                 "status": "diverged" if outcome.diverged else "finished",
                 "epochs": outcome.epochs,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from warpsweep.config import Config, Resources
 from warpsweep.errors import InputError
-from warpsweep.store import Result
+from warpsweep.store import Result, TrialFolder
 from warpsweep.sweep.lease import Lease
 from warpsweep.sweep.trial import Trial
 
@@ -34,7 +34,7 @@ class Pack:
     until_epoch: int | None  # Where to pause, for halving.
     vectorize: bool
     checkpoint_seconds: float | None
-    unfinished: Result  # What is known before training, with the status `failed`.
+    unfinished: Mapping[TrialFolder, Result]  # What is known before training, as `failed`.
     lease: Lease
     number: int = 0
 

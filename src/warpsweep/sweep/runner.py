@@ -75,10 +75,13 @@ class Runner:
         shared = self._capacity.vectorize, self._resources.checkpoint_seconds
         self._dispatcher.run(
             [
-                Pack(group, until_epoch, *shared, self._unfinished(group[0]), self._lease)
+                Pack(group, until_epoch, *shared, self._all_unfinished(group), self._lease)
                 for group in groups
             ]
         )
+
+    def _all_unfinished(self, trials: Sequence[Trial]) -> dict[TrialFolder, Result]:
+        return {trial.folder: self._unfinished(trial) for trial in trials}
 
     def _unfinished(self, trial: Trial) -> Result:
         summary = self._inputs.summaries[trial.config.data]

@@ -7,10 +7,11 @@ import jax
 import jax.numpy as jnp
 
 from warpsweep.config import Config
+from warpsweep.errors import InputError
 from warpsweep.models import blaming_module
 from warpsweep.training.batches import Batch, Feeder
 from warpsweep.training.evaluation import scoring_batch_size
-from warpsweep.training.step import Learner, Settings
+from warpsweep.training.step import Learner, Settings, TrialState
 
 
 class Footprint(NamedTuple):
@@ -31,7 +32,7 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
         batch = Batch(images, jnp.zeros(size, int), jnp.ones(size, bool))
         _, backward = jax.vjp(lambda p: learner.objective(p, trial, batch)[0], trial.params)
         if not config.model.is_built_in:  # It may fail only when it is not training.
-            learner.score(trial, batch.images, batch.labels)
+            _check_answers(learner, trial, batch.images)
         return trial, backward
 
     with blaming_module(config.model, feeder.image_shape):
@@ -39,6 +40,22 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
     chunk = 4 * feeder.steps_per_chunk * feeder.batch_size * math.prod(feeder.image_shape)
     # The backward pass holds a gradient beside each activation, and a chunk is copied once.
     return Footprint(state, working=2 * (activations + chunk))
+
+
+def _check_answers(learner: Learner, trial: TrialState, images: jax.Array) -> None:
+    if _ends_in_softmax(jax.make_jaxpr(learner.logits)(trial, images)):
+        raise InputError(
+            f"model._target_={learner.model.target} ends in a softmax, and the loss would apply a "
+            "second one. Return the logits"
+        )
+
+
+def _ends_in_softmax(program: Any) -> bool:
+    steps = program.eqns[-4:]
+    if steps and (inner := steps[-1].params.get("call_jaxpr") or steps[-1].params.get("jaxpr")):
+        return _ends_in_softmax(inner)
+    names = [step.primitive.name for step in steps]
+    return names == ["exp", "reduce_sum", "broadcast_in_dim", "div"]
 
 
 def _bytes(tree: Any) -> int:

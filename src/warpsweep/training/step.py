@@ -133,9 +133,12 @@ class Learner:
         # Dividing by the full batch size gives an example in a short last batch no extra weight.
         return loss / len(batch.labels), (loss, correct, dict(changed))
 
-    def score(self, trial: TrialState, images: jax.Array, labels: jax.Array) -> Scores:
+    def logits(self, trial: TrialState, images: jax.Array) -> jax.Array:
         output = self._module(trial.settings).apply(trial.variables, as_nhwc(images), train=False)
-        logits = checked_logits(output, self.model, (len(labels), self.num_classes))
+        return checked_logits(output, self.model, (images.shape[-1], self.num_classes))
+
+    def score(self, trial: TrialState, images: jax.Array, labels: jax.Array) -> Scores:
+        logits = self.logits(trial, images)
         return Scores(self._loss(logits, labels), logits.argmax(-1), nn.softmax(logits).max(-1))
 
     def _loss(self, logits: jax.Array, labels: jax.Array) -> jax.Array:
