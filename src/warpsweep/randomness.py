@@ -28,4 +28,8 @@ def narrow_bits(key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike) -> jax
     count = math.prod(shape)
     per_word = 4 // jnp.dtype(dtype).itemsize
     words = jax.random.bits(key, (math.ceil(count / per_word),), jnp.uint32)
-    return jax.lax.bitcast_convert_type(words, dtype).reshape(-1)[:count].reshape(shape)
+    if per_word == 2:  # Interleaved halves would not vectorise once fused into a dropout mask.
+        values = jnp.concatenate([words.astype(dtype), (words >> 16).astype(dtype)])
+    else:
+        values = jax.lax.bitcast_convert_type(words, dtype).reshape(-1)
+    return values[:count].reshape(shape)

@@ -41,7 +41,8 @@ def stock_conv(x, kernel, stride=1):
         ((2, 8, 11, 6), 3, 1, (0, 0)),
     ],
 )
-def test_convolution_by_patches(shape, size, stride, extend):
+@pytest.mark.parametrize("features", [7, 18])
+def test_convolution_by_patches(shape, size, stride, extend, features):
     def stock(x, kernel):
         extended = jnp.pad(x, [(0, 0), (0, extend[0]), (0, extend[1]), (0, 0)], "edge")
         return stock_conv(extended, kernel, stride)
@@ -49,7 +50,7 @@ def test_convolution_by_patches(shape, size, stride, extend):
     def fast(x, kernel):
         return convolve_by_patches(x, kernel, stride, extend)
 
-    assert_same_function(fast, stock, normal(*shape), normal(7, size, size, shape[0]))
+    assert_same_function(fast, stock, normal(*shape), normal(features, size, size, shape[0]))
 
 
 @pytest.mark.parametrize(

@@ -28,10 +28,13 @@ def elastic_field(
 def _elastic_field(
     key: jax.Array, height: int, width: int, alpha: jax.Array, sigma: jax.Array
 ) -> jax.Array:
+    # Rows are padded to whole vectors of 16, which halves the time. The padding weighs nothing.
+    down = jnp.pad(gaussian_blur_matrix(height, sigma), (0, -height % 16))
+    across = jnp.pad(alpha * gaussian_blur_matrix(width, sigma), [(0, 0), (0, -width % 16)])
     # 256 levels are plenty: the blur averages over dozens of them.
-    noise = (narrow_bits(key, (2, height, width), jnp.uint8).astype(jnp.float32) - 127.5) / 128
-    rows, columns = gaussian_blur_matrix(height, sigma), gaussian_blur_matrix(width, sigma)
-    return alpha * jnp.einsum("yi,aij,xj->ayx", rows, noise, columns, precision="highest")
+    noise = (narrow_bits(key, (2, width, len(down)), jnp.uint8).astype(jnp.float32) - 127.5) / 128
+    columns = jnp.matmul(noise, down, precision="highest")[..., :height]
+    return jnp.matmul(columns.swapaxes(1, 2), across, precision="highest")[..., :width]
 
 
 def gaussian_blur_matrix(size: int, sigma: ArrayLike) -> jax.Array:

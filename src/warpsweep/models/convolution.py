@@ -4,13 +4,17 @@ XLA's own CPU convolution is 3 to 65 times slower inside `scan` or `vmap` than o
 products have no such cliff.
 """
 
+from collections.abc import Callable
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
-# Below this many channels, the transforms cost more than the multiplications that they save.
+# Below these, the transforms cost more than the multiplications that they save.
 _FOURIER_MIN_CHANNELS = 16
+_FOURIER_MIN_BATCH = 5
 
 
 def convolve(
@@ -20,7 +24,8 @@ def convolve(
 
     `extend` is how many more times the last row and the last column are read.
     """
-    if stride == 1 and not any(extend) and min(len(kernel), len(x)) >= _FOURIER_MIN_CHANNELS:
+    pays = min(len(kernel), len(x)) >= _FOURIER_MIN_CHANNELS and x.shape[-1] >= _FOURIER_MIN_BATCH
+    if pays and stride == 1 and not any(extend):
         return convolve_by_fourier(x, kernel)
     return convolve_by_patches(x, kernel, stride, extend)
 
@@ -36,15 +41,31 @@ def convolve_by_patches(
     windows = np.lib.stride_tricks.sliding_window_view(pixels, (size, size), axis=(1, 2))
     rows = windows[:, ::stride, ::stride].transpose(3, 4, 0, 1, 2)
 
-    def gather(indices: NDArray[np.int32]) -> jax.Array:
-        return x.reshape(-1, batch).at[indices].get(mode="promise_in_bounds")
-
-    # XLA fuses a lone gather with the reshape below, and then divides every index by the batch
-    # size. That is slow unless it is a power of two, and a stack keeps the two apart.
-    patches = gather(rows) if batch.bit_count() == 1 else jnp.stack([gather(row) for row in rows])
+    patches = _take_rows(x.reshape(-1, batch), rows)
     taps = size * size * channels
-    out = _wide_product(kernel.reshape(features, taps), patches.reshape(taps, -1))
+    # A product is at half speed if its result's width is just past a multiple of 16, as 50 is.
+    product = jnp.matmul if features > 16 and features % 16 else _wide_product
+    out = product(kernel.reshape(features, taps), patches.reshape(taps, -1))
     return out.reshape(features, *patches.shape[3:])
+
+
+def _take_rows(table: jax.Array, indices: NDArray[np.int32]) -> jax.Array:
+    """`table[indices]`, copied a whole row at a time.
+
+    XLA would fuse a lone gather with the next reshape, and then look up every element by itself,
+    which takes five times as long. A stack keeps the two apart. The gradient stays one scatter.
+    """
+
+    def gather(table: jax.Array, indices: NDArray[np.int32]) -> jax.Array:
+        return table.at[indices].get(mode="promise_in_bounds")
+
+    @jax.custom_gradient
+    def take(table: jax.Array) -> tuple[jax.Array, Callable[[jax.Array], jax.Array]]:
+        scatter = jax.linear_transpose(partial(gather, indices=indices), table)
+        return jnp.stack([gather(table, part) for part in indices]), lambda rows: scatter(rows)[0]
+
+    taken: jax.Array = take(table)
+    return taken
 
 
 @jax.custom_vjp
@@ -80,7 +101,7 @@ def convolve_by_fourier(x: jax.Array, kernel: jax.Array) -> jax.Array:
     down, across = _dft(height)[: height // 2 + 1], _dft(width)
     bands, frequencies = len(down), len(down) * width
 
-    x = _times(_split_rows(down), x.transpose(1, 2, 0, 3).reshape(height, -1))
+    x = _times(_split_rows(down), _transpose_rows(x, (1, 2, 0)).reshape(height, -1))
     x = _times(_as_real(across).transpose(1, 0, 2, 3), x.reshape(bands, 2 * width, -1))
 
     # Conjugated, because a CNN correlates rather than convolves.
@@ -96,7 +117,13 @@ def convolve_by_fourier(x: jax.Array, kernel: jax.Array) -> jax.Array:
     copies = np.where(2 * np.arange(bands) % height == 0, 1, 2)[:, None]
     back_down = _split_rows(down[:, :out_height] * copies / height).T
     y = _times(back_down, y.reshape(2 * bands, -1))
-    return y.reshape(out_height, out_width, features, batch).transpose(2, 0, 1, 3)
+    return _transpose_rows(y.reshape(out_height, out_width, features, batch), (2, 0, 1))
+
+
+def _transpose_rows(x: jax.Array, order: tuple[int, int, int]) -> jax.Array:
+    """Reorder all axes but the batch. In halves, for the reason that `_take_rows` stacks."""
+    halves = jnp.array_split(x, 2, axis=order[0])
+    return jnp.concatenate([half.transpose(*order, 3) for half in halves])
 
 
 def _dft(size: int) -> NDArray[np.complex128]:

@@ -25,6 +25,10 @@ class Batch(NamedTuple):
     labels: jax.Array
     is_real: jax.Array  # False for the repeats that fill up an epoch's last batch.
 
+    def at(self, index: ArrayLike) -> "Batch":
+        """One of a stack; past its end, the last."""
+        return Batch(*(jax.lax.dynamic_index_in_dim(one, index, keepdims=False) for one in self))
+
 
 def network_input(preprocessor: Preprocessor, images: jax.Array) -> jax.Array:
     """Preprocess (..., N, H, W, C) images, and store them as (..., C, H, W, N).

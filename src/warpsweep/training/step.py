@@ -87,13 +87,17 @@ class Learner:
 
     def advance(self, trial: TrialState, batches: Batch, count: ArrayLike) -> TrialState:
         """Update on the first `count` of a stack of batches."""
-        advanced: TrialState = jax.lax.fori_loop(
-            0, count, lambda index, trial: self.update_on(trial, batches, index), trial
-        )
+
+        # Each batch is picked a step ahead. XLA would otherwise fuse that with the first layer's
+        # gather, and slow it several times over.
+        def step(index: jax.Array, carried: tuple[TrialState, Batch]) -> tuple[TrialState, Batch]:
+            return self.update(*carried), batches.at(index + 1)
+
+        advanced: TrialState = jax.lax.fori_loop(0, count, step, (trial, batches.at(0)))[0]
         return advanced
 
     def update_on(self, trial: TrialState, batches: Batch, index: ArrayLike) -> TrialState:
-        return self.update(trial, Batch(*(stack[index] for stack in batches)))
+        return self.update(trial, batches.at(index))
 
     def update(self, trial: TrialState, batch: Batch) -> TrialState:
         gradient = jax.grad(self.objective, has_aux=True)
