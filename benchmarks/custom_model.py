@@ -7,11 +7,9 @@ its rate without start-up. Both validate after every epoch, and neither distorts
 """
 
 import argparse
-import platform
 import sys
 import tempfile
 import time
-from importlib.metadata import version
 from pathlib import Path
 from statistics import fmean
 
@@ -19,14 +17,14 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax import linen as nn
-from loky import cpu_count
-from simard_sweep import TRAINING_IMAGES, run_python, summarise
+from measuring import describe_machine, run_python, summarise
 
 from warpsweep.config import DataConfig
 from warpsweep.data import load_dataset
 from warpsweep.store import find_trials
 
 BATCH_SIZE = 50
+TRAINING_IMAGES = 50_000
 
 
 class StockNet(nn.Module):
@@ -85,7 +83,8 @@ def plain_loop(args: argparse.Namespace) -> float:
 
 def run_plain_loop(args: argparse.Namespace, epochs: int, scratch: Path) -> float:
     command = [__file__, "--plain-loop", f"--epochs={epochs}", f"--seeds={args.seeds}"]
-    return float(run_python([*command, *([f"--mnist={args.mnist}"] if args.mnist else [])], {}))
+    command += [f"--mnist={args.mnist}"] if args.mnist else []
+    return float(run_python(command).output)
 
 
 def run_warpsweep(args: argparse.Namespace, epochs: int, scratch: Path) -> float:
@@ -129,7 +128,7 @@ def main() -> None:
             print(f"round {number}, {name}, {epochs} epoch(s): {own[-1]:.1f} s", file=sys.stderr)
 
     print(
-        f"{cpu_count()} cores, Python {platform.python_version()}, jax {version('jax')}; "
+        f"{describe_machine()}; "
         f"{args.seeds} trial(s) of {args.epochs} epochs, median (range) of {args.rounds} rounds\n"
     )
     print("| | Seconds in all | Images a second, past start-up | Validation accuracy |")

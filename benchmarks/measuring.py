@@ -1,5 +1,6 @@
 """Run a Python command as a whole process, and describe repeated measurements."""
 
+import itertools
 import os
 import platform
 import subprocess
@@ -69,5 +70,5 @@ def describe_machine(*packages: str) -> str:
 
 
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    for row in (heads, ["---"] * len(heads), *rows):
+    for row in itertools.chain([heads, ["---"] * len(heads)], rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)

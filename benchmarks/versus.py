@@ -1,0 +1,162 @@
+"""Time warpsweep beside its peers. Contestants take turns on the same work.
+
+    pip install '.[bench]' && python benchmarks/versus.py [--mnist FOLDER] [--only WORK...]
+
+A training contestant is timed as a whole process. Where there is a GPU, all of them use it.
+"""
+
+import argparse
+import json
+import sys
+import tempfile
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+from measuring import Run, describe_machine, print_table, run_python, summarise
+from peers.job import Job
+
+from warpsweep.store import find_trials
+from warpsweep.sweep.workers import ALLOCATOR_SETTINGS
+
+PEERS = Path(__file__).with_name("peers")
+BY_HAND = "PyTorch by hand"
+
+
+class Score(NamedTuple):
+    rate: float  # Images a second.
+    accuracy: float | None = None
+    memory: int | None = None
+
+
+Trainer = Callable[[Job], tuple[Run, list[float]]]
+Work = dict[str, Callable[[], Score]]
+
+
+def warpsweep(job: Job) -> tuple[Run, list[float]]:
+    """As a first-time user would: with W&B offline, checkpoints, and nothing compiled yet."""
+    words = [f"{key}={','.join(map(str, values))}" for key, values in job.grid.items()]
+    words += [f"experiment={job.experiment}", "wandb.mode=offline"]
+    words += [f"train.epochs={job.epochs}", f"train.batch_size={job.batch_size}"]
+    words += ["data=npz"] if job.experiment == "cifar2015" else []
+    words += [f"data.path={job.path}"] if job.path else []
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(scratch, "out")
+        words += ["-m", f"hydra.sweep.dir={out}"] if job.trials()[1:] else [f"hydra.run.dir={out}"]
+        cache = {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/compiled"}
+        run = run_python(["-m", "warpsweep", "train", *words], cache)
+        return run, [trial.read_result().val_accuracy for trial in find_trials(out)]
+
+
+def peer(script: str, *flags: str) -> Trainer:
+    def train(job: Job) -> tuple[Run, list[float]]:
+        run = run_python([PEERS / script, job.to_json(), *flags], ALLOCATOR_SETTINGS)
+        return run, json.loads(run.output)
+
+    return train
+
+
+def whole_process(train: Trainer, job: Job) -> Score:
+    images = len(job.trials()) * job.epochs * job.dataset().train.size
+    run, accuracies = train(job)
+    return Score(images / run.seconds, fmean(accuracies), run.memory)
+
+
+def steady_state(train: Trainer, job: Job) -> Score:
+    """Less a run of one epoch, which has the same start-up."""
+    images = len(job.trials()) * (job.epochs - 1) * job.dataset().train.size
+    (short, _), (long, _) = train(replace(job, epochs=1)), train(job)
+    return Score(images / (long.seconds - short.seconds), memory=long.memory)
+
+
+def distortion(library: str, side: int, channels: int) -> Score:
+    one_core = {"PJRT_NPROC": "1", "OMP_NUM_THREADS": "1", **ALLOCATOR_SETTINGS}
+    run = run_python([PEERS / "distortion.py", library, side, channels], one_core)
+    return Score(float(run.output))
+
+
+def grid(rates: list[float], dropouts: list[float], activations: list[str], seeds: int) -> dict:
+    keys = "optimizer.lr", "model.dropout", "model.activation", "seed"
+    return dict(zip(keys, (rates, dropouts, activations, list(range(seeds))), strict=True))
+
+
+def all_work(mnist: str | None, noise: Path) -> dict[str, Work]:
+    two = {"warpsweep": warpsweep, BY_HAND: peer("pytorch_by_hand.py")}
+    sharing = {f"{BY_HAND}, sharing batches": peer("pytorch_by_hand.py", "--share-batches")}
+    usual = {"Keras 3": peer("keras_3.py"), "Flax, dm_pix and Hydra": peer("flax_hydra.py")}
+    libraries = {"warpsweep": "warpsweep", BY_HAND: "pytorch"}
+    libraries |= {name: name.lower() for name in ("kornia", "SciPy", "dm_pix")}
+    both = [0.0, 0.25], ["tanh", "relu"]
+
+    def simard(trainers: dict[str, Trainer], epochs: int, *axes: object) -> Work:
+        job = Job("simard2003", grid(*axes), epochs, 128, mnist)
+        return {name: partial(whole_process, train, job) for name, train in trainers.items()}
+
+    cifar = Job("cifar2015", grid([0.003, 0.0065], [0.25, 0.5], ["relu"], 2), 6, 50, str(noise))
+    return {
+        "sweep": simard(two | sharing, 4, [0.05, 0.1, 0.2], *both, 2),
+        "seeds": simard(two, 4, [0.1], [0.25], ["tanh"], 24),
+        "trial": simard(two, 20, [0.1], [0.0], ["tanh"], 1),
+        "elastic29": {name: partial(distortion, one, 29, 1) for name, one in libraries.items()},
+        "elastic64": {name: partial(distortion, one, 64, 3) for name, one in libraries.items()},
+        "cifar": {name: partial(steady_state, train, cifar) for name, train in two.items()},
+        "small": simard(two | usual, 1, [0.1, 0.2], [0.25], ["tanh"], 2),
+        "sweep64": simard(two, 4, [0.025, 0.05, 0.1, 0.2], *both, 4),
+    }
+
+
+def write_noise(path: Path) -> Path:
+    """CIFAR-10's shape and proportions at a twentieth of its size. Speed needs no real pixels."""
+    rng, arrays = np.random.default_rng(0), {}
+    for split, count in {"train": 2000, "val": 500, "test": 500}.items():
+        arrays[f"x_{split}"] = rng.integers(0, 256, (count, 32, 32, 3), np.uint8)
+        arrays[f"y_{split}"] = np.arange(count) % 10
+    np.savez(path, **arrays)
+    return path
+
+
+def race(name: str, work: Work, rounds: int) -> list[list[str]]:
+    scores: dict[str, list[Score]] = {contestant: [] for contestant in work}
+    for _ in range(rounds):
+        for contestant, own in scores.items():
+            own.append(work[contestant]())
+            print(f"{name}, {contestant}: {own[-1].rate:,.0f}", file=sys.stderr, flush=True)
+    rows = []
+    for contestant, own in scores.items():
+        leads = [a.rate / b.rate for a, b in zip(scores["warpsweep"], own, strict=True)]
+        _, accuracy, memory = own[-1]
+        rows.append(
+            [
+                "" if rows else f"`{name}`",
+                contestant,
+                summarise([score.rate for score in own], "{:,.0f}"),
+                summarise(leads, "{:.2f}x") if rows else "",
+                f"{accuracy:.2%}" if accuracy else "",
+                f"{max(score.memory for score in own) / 1e6:,.0f}" if memory else "",
+            ]
+        )
+    return rows
+
+
+def main() -> None:
+    names = list(all_work(None, Path()))
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--mnist", help="the four archives; downloaded if left out")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument(
+        "--only", nargs="+", choices=names, default=names[:-1], help="sweep64 is meant for a GPU"
+    )
+    args = parser.parse_args()
+    print(f"{describe_machine('torch')}; median (range) of {args.rounds} rounds\n")
+    heads = "Work", "Contestant", "Images a second", "warpsweep's lead", "Validation", "Peak MB"
+    with tempfile.TemporaryDirectory() as scratch:
+        work = all_work(args.mnist, write_noise(Path(scratch, "noise.npz")))
+        print_table(heads, (r for name in args.only for r in race(name, work[name], args.rounds)))
+
+
+if __name__ == "__main__":
+    main()
