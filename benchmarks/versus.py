@@ -104,7 +104,7 @@ def all_work(mnist: str | None, noise: Path) -> dict[str, Work]:
         "elastic29": {name: partial(distortion, one, 29, 1) for name, one in libraries.items()},
         "elastic64": {name: partial(distortion, one, 64, 3) for name, one in libraries.items()},
         "cifar": {name: partial(steady_state, train, cifar) for name, train in two.items()},
-        "small": simard(two | usual, 1, [0.1, 0.2], [0.25], ["tanh"], 2),
+        "small": simard(two | usual, 1, [0.1, 0.2], [0.25], ["tanh"], 1),
         "sweep64": simard(two, 4, [0.025, 0.05, 0.1, 0.2], *both, 4),
     }
 

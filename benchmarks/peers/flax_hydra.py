@@ -74,6 +74,7 @@ def main() -> None:
 
     with tempfile.TemporaryDirectory() as scratch:
         sys.argv[1:] = ["-m", f"hydra.sweep.dir={scratch}", "hydra/hydra_logging=none"]
+        sys.argv += ["hydra/job_logging=none"]
         sys.argv += [f"+{key}={','.join(map(str, values))}" for key, values in job.grid.items()]
         train()
     print(json.dumps(accuracies))

@@ -59,12 +59,11 @@ def _take_rows(table: jax.Array, indices: NDArray[np.int32]) -> jax.Array:
     def gather(table: jax.Array, indices: NDArray[np.int32]) -> jax.Array:
         return table.at[indices].get(mode="promise_in_bounds")
 
-    @jax.custom_gradient
     def take(table: jax.Array) -> tuple[jax.Array, Callable[[jax.Array], jax.Array]]:
         scatter = jax.linear_transpose(partial(gather, indices=indices), table)
         return jnp.stack([gather(table, part) for part in indices]), lambda rows: scatter(rows)[0]
 
-    taken: jax.Array = take(table)
+    taken: jax.Array = jax.custom_gradient(take)(table)
     return taken
 
 
