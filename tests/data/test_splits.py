@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from warpsweep.config import DataConfig
-from warpsweep.data import Split, load_dataset
+from warpsweep.data import Split, load_dataset, subset
 from warpsweep.data.dataset import Source
 from warpsweep.data.splits import complete_splits
 from warpsweep.errors import InputError
@@ -51,3 +51,17 @@ def test_what_cannot_be_divided_is_refused():
         divide(noise(12), [0] * 10 + [1] * 2)
     with pytest.raises(InputError, match=r"data\.val_fraction"):
         divide(noise(12), [0, 1] * 6, val_fraction=0.8)
+
+
+def test_subsets_keep_the_classes_in_proportion_and_nest():
+    labels = np.repeat([0, 1, 2], [600, 300, 100])  # Sorted by class, as a folder is.
+    whole = Split(np.arange(1000), labels)
+    tiny, small, large = (subset(whole, count, seed=0) for count in (3, 50, 400))
+    assert [np.bincount(part.labels).tolist() for part in (tiny, small, large)] == [
+        [1, 1, 1],
+        [30, 15, 5],
+        [240, 120, 40],
+    ]
+    assert set(tiny.images) < set(small.images) < set(large.images)
+    np.testing.assert_array_equal(large.labels, labels[large.images])
+    assert set(subset(whole, 50, seed=1).images) != set(small.images)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -28,6 +29,8 @@ class Running:
                 stdout=subprocess.DEVNULL,
                 stderr=log,
                 start_new_session=True,
+                # A shell's background job, as pytest may be, passes on an ignored Ctrl-C.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
 
     @property

@@ -1,9 +1,11 @@
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
 from scipy.special import log_softmax
 
-from warpsweep.data import fit_preprocessor, load_dataset
+from warpsweep.data import fit_preprocessor, load_dataset, subset
 from warpsweep.models import build_model
 from warpsweep.training import batches, engines, evaluation
 from warpsweep.training.batches import Batch, Feeder, Stream
@@ -172,3 +174,17 @@ def test_the_vmap_path_lowers_for_cuda_with_no_host_callback(configure, bands, m
     text = jax.jit(first_chunk).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
     assert "dot_general" in text
     assert "callback" not in text
+
+
+def test_training_on_some_examples_never_reads_the_others(configure, bands):
+    config = configure(*bands, "train.epochs=2", "train.examples=20")
+    data = load_dataset(config.data)
+    preprocessor = fit_preprocessor(config.preprocess, data.train.images)
+
+    def run(config, data):
+        loop = PackLoop([config], data, preprocessor, vectorize=False)
+        *epochs, outcome = loop.run({0: loop.first_state(0)}, 2, lambda: None)
+        return epochs, weights(outcome).tobytes()
+
+    only = replace(data, train=subset(data.train, 20, seed=0))
+    assert run(config, data) == run(configure(*bands, "train.epochs=2"), only)

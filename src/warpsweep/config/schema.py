@@ -52,6 +52,7 @@ class TrainConfig(Section):
     epochs: Count
     batch_size: Count
     loss: Literal["cross_entropy", "squared_error"]
+    examples: Count | None = None
 
 
 class Config(Section):

@@ -10,6 +10,7 @@ from warpsweep.data.preprocess import (
     check_preprocess,
     fit_preprocessor,
 )
+from warpsweep.data.splits import subset
 
 __all__ = [
     "Dataset",
@@ -21,4 +22,5 @@ __all__ = [
     "find_images",
     "fit_preprocessor",
     "load_dataset",
+    "subset",
 ]

@@ -28,6 +28,17 @@ def split_off_tail(split: Split, fraction: float) -> tuple[Split, Split]:
     return split.select(slice(kept)), split.select(slice(kept, None))
 
 
+def subset(split: Split, count: int, seed: int) -> Split:
+    """`count` examples with every class in proportion, which include those of a smaller count."""
+    if count == split.size:
+        return split
+    # Unlike NumPy's newer generators, this one is promised never to change.
+    shuffled = np.random.RandomState(seed).permutation(split.size)
+    by_class = shuffled[split.labels[shuffled].argsort(kind="stable")]
+    share_before = np.concatenate([np.arange(size) / size for size in np.bincount(split.labels)])
+    return split.select(np.sort(by_class[share_before.argsort(kind="stable")[:count]]))
+
+
 def _stratify(source: Source, fractions: dict[str, float], seed: int) -> dict[str, Split]:
     """Deal out each class's distinct images in the order of a seeded hash of their pixels.
 

@@ -77,7 +77,13 @@ def _summarise(data: DataConfig) -> DataSummary:
 
 
 def _check(config: Config, summary: DataSummary) -> None:
-    examples, height, width, _ = summary.train_shape
+    available, height, width, _ = summary.train_shape
+    examples = config.train.examples or available
+    if not len(summary.classes) <= examples <= available:
+        raise InputError(
+            f"train.examples={examples} must be from {len(summary.classes):,}, one a class, to "
+            f"the {available:,} training images"
+        )
     if config.train.batch_size > examples:
         raise InputError(
             f"train.batch_size={config.train.batch_size} is more than the {examples:,} training "

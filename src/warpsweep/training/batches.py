@@ -66,9 +66,8 @@ class Feeder:
 
     @classmethod
     def of(cls, config: Config, train_shape: tuple[int, ...]) -> Self:
-        return cls(
-            config.augment.static(), config.train.batch_size, train_shape[0], train_shape[1:]
-        )
+        examples = config.train.examples or train_shape[0]
+        return cls(config.augment.static(), config.train.batch_size, examples, train_shape[1:])
 
     @property
     def steps_per_epoch(self) -> int:

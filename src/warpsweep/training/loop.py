@@ -8,7 +8,7 @@ import jax
 import numpy as np
 
 from warpsweep.config import Config
-from warpsweep.data import Dataset, Preprocessor, Split
+from warpsweep.data import Dataset, Preprocessor, Split, subset
 from warpsweep.training.batches import Feeder, Stream
 from warpsweep.training.engines import Feed, LoopEngine, Member, VmapEngine
 from warpsweep.training.evaluation import accuracy, evaluation_arrays, score_split
@@ -54,7 +54,8 @@ class PackLoop:
     ) -> None:
         self._configs, self._dataset, self._vectorize = configs, dataset, vectorize
         feeder = Feeder.of(configs[0], dataset.train.images.shape)
-        self._feed = Feed(feeder, *jax.device_put((dataset.train, preprocessor)))
+        train = subset(dataset.train, feeder.examples, configs[0].data.split_seed)
+        self._feed = Feed(feeder, *jax.device_put((train, preprocessor)))
         self._learners = [Learner.of(config, feeder, len(dataset.classes)) for config in configs]
         self.steps_per_epoch = feeder.steps_per_epoch
         self.step = 0
@@ -162,7 +163,7 @@ class PackLoop:
         return dict(zip(self._live, scores, strict=True))
 
     def _metrics(self, state: TrialState, val: Scores | None) -> dict[str, float]:
-        examples = self._dataset.train.size
+        examples = self._feed.feeder.examples
         train_loss = float(state.totals.loss) / examples
         # The argmax of NaNs is class 0, which would pass for a real, if poor, accuracy.
         return {
