@@ -29,10 +29,37 @@ def write(path, text):
 
 @pytest.mark.parametrize("preset", [name for name in PRESETS if name != "search"])
 def test_every_grid_preset_compares_configs_over_three_seeds(preset):
-    trials = configs(f"sweep={preset}", "experiment=cifar2015")
-    assert len(trials) >= 12
+    trials = configs(f"sweep={preset}")
+    assert len(trials) >= 6
     assert {config.seed for config in trials} == {0, 1, 2}
+
+
+@pytest.mark.parametrize("preset", ["activation", "dropout", "full", "learning_rate", "quickstart"])
+def test_a_general_preset_runs_on_any_experiment(preset):
+    trials = configs(f"sweep={preset}", "experiment=cifar2015", "seed=0")
     assert {config.model.name for config in trials} == {"cifar_cnn"}
+
+
+def test_the_simard_table_has_the_papers_rows_and_the_plain_cnn():
+    trials = configs("sweep=simard_table", "seed=0")
+    assert [(c.model.name[-3:], c.train.loss[:2], c.augment.name) for c in trials] == [
+        ("mlp", "cr", "none"),
+        ("mlp", "cr", "affine"),
+        ("mlp", "sq", "elastic"),
+        ("mlp", "cr", "elastic"),
+        ("cnn", "cr", "none"),
+        ("cnn", "cr", "affine"),
+        ("cnn", "cr", "elastic"),
+    ]
+    assert {(config.data.source, config.optimizer.kind) for config in trials} == {("mnist", "sgd")}
+
+
+def test_a_claim_runs_at_full_length_on_the_full_experiment():
+    short, full = (
+        configs("sweep=claim_dropout", *more)[0] for more in ([], ["experiment=cifar2015"])
+    )
+    assert (short.train.examples, full.train.examples, full.train.epochs) == (10_000, None, 35)
+    assert (short.model, short.optimizer) == (full.model, full.optimizer)
 
 
 @pytest.mark.parametrize("prefix", ["", "++"])

@@ -1,0 +1,7 @@
+# @package _global_
+# A row of Simard et al.'s table: MLP, no distortion. They report 1.6% test error. Otherwise it is
+# experiment=simard2003, with the same departures.
+defaults:
+  - /experiment/simard2003
+  - override /model: simard_mlp
+  - override /augment: none

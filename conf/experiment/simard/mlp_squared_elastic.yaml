@@ -1,0 +1,10 @@
+# @package _global_
+# A row of Simard et al.'s table: MLP, squared error, elastic distortion. They report 0.9% test
+# error. Otherwise it is experiment=simard2003, with the same departures.
+defaults:
+  - /experiment/simard2003
+  - override /model: simard_mlp
+  - override /augment: elastic
+
+train:
+  loss: squared_error
