@@ -3,7 +3,8 @@
 #
 #   warpsweep train experiment=simard2003
 #
-# The paper leaves open the activation (here tanh), the pixel scale (0 to 1) and the batch size.
+# The paper leaves open the activation (here ReLU, which beat tanh on validation data), the pixel
+# scale (0 to 1) and the batch size.
 # Departures: its rate of 0.005 suits one example a step and falls every 100 of "hundreds of"
 # epochs. Here batches of 100 take a rate of 0.25, which falls every 50 of 200 epochs.
 defaults:
@@ -12,6 +13,9 @@ defaults:
   - override /augment: elastic
   - override /model: simard_cnn
   - override /optimizer: sgd_2003
+
+model:
+  activation: relu
 
 train:
   epochs: 200

@@ -1,7 +1,10 @@
 # @package _global_
-# A row of Simard et al.'s table: MLP, no distortion. They report 1.6% test error. Otherwise it is
-# experiment=simard2003, with the same departures.
+# A row of Simard et al.'s table: MLP, no distortion. They report 1.6% test error.
+# It departs from the paper as experiment=simard2003 does, at a rate chosen on validation data.
 defaults:
   - /experiment/simard2003
   - override /model: simard_mlp
   - override /augment: none
+
+optimizer:
+  lr: 1.0

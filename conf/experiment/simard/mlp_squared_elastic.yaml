@@ -1,10 +1,13 @@
 # @package _global_
-# A row of Simard et al.'s table: MLP, squared error, elastic distortion. They report 0.9% test
-# error. Otherwise it is experiment=simard2003, with the same departures.
+# A row of Simard et al.'s table: MLP, squared error, elastic. They report 0.9% test error.
+# It departs from the paper as experiment=simard2003 does, at a rate chosen on validation data.
 defaults:
   - /experiment/simard2003
   - override /model: simard_mlp
   - override /augment: elastic
+
+optimizer:
+  lr: 2.0
 
 train:
   loss: squared_error
