@@ -17,7 +17,7 @@ train:
   epochs: 25
   batch_size: 50
   loss: cross_entropy  # or squared_error
-  examples: null       # train on only this many images of the training split
+  examples: all        # or only this many images of the training split
 
 wandb:
   mode: auto     # WANDB_MODE if set; else online with credentials, offline without

@@ -2,15 +2,17 @@
 # The six rows of Simard et al.'s table, and the CNN with no distortion.
 #
 #   warpsweep train -m sweep=simard_table
+#
+# The report gives only the winner's test accuracy. benchmarks/reproduce.py prints every row's.
 hydra:
   sweeper:
     params:
       experiment:
-        - simard/mlp
-        - simard/mlp_affine
-        - simard/mlp_squared_elastic
-        - simard/mlp_elastic
-        - simard/cnn
-        - simard/cnn_affine
+        - simard2003_mlp
+        - simard2003_mlp_affine
+        - simard2003_mlp_squared_elastic
+        - simard2003_mlp_elastic
+        - simard2003_cnn
+        - simard2003_cnn_affine
         - simard2003
       seed: 0,1,2

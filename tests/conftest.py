@@ -1,5 +1,7 @@
 import json
+import logging
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -67,6 +69,17 @@ def warpsweep():
         return done
 
     return run
+
+
+@pytest.fixture
+def contained_main(monkeypatch):
+    """Puts back what `main` sets for the whole process, which other tests share."""
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    logger = logging.getLogger("warpsweep")
+    for name in ("handlers", "propagate"):
+        monkeypatch.setattr(logger, name, getattr(logger, name))
+    yield
+    logger.setLevel(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,5 @@
 import copy
 import json
-import logging
-import signal
 
 import numpy as np
 import pytest
@@ -86,13 +84,8 @@ def write_sweep(write_trial, tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def report(capsys, monkeypatch):
+def report(capsys, contained_main):
     """Runs `warpsweep report` in this process, and returns what it printed."""
-    # main() sets these for the whole process, which other tests share.
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    logger = logging.getLogger("warpsweep")
-    for name in ("handlers", "propagate"):
-        monkeypatch.setattr(logger, name, getattr(logger, name))
 
     def run(*arguments, status=0):
         assert main(["report", *map(str, arguments)]) == status

@@ -8,10 +8,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 PRESETS = sorted(path.stem for path in (ROOT / "sweeps").glob("*.yaml"))
-EXPERIMENTS = sorted(
-    path.relative_to(ROOT / "conf/experiment").with_suffix("").as_posix()
-    for path in (ROOT / "conf/experiment").rglob("*.yaml")
-)
+EXPERIMENTS = sorted(path.stem for path in (ROOT / "conf/experiment").glob("*.yaml"))
 BRIEF = "train.epochs=1", "train.examples=32", "seed=0", "wandb.mode=disabled"
 SMALLER = {"search": ["hydra.sweeper.n_trials=2"], "full": ["model.dropout=0"]}
 

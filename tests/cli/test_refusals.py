@@ -1,20 +1,14 @@
 """Bad input gets one message that names it, and leaves nothing on disk."""
 
-import logging
-import signal
-
 import pytest
 
 from warpsweep.cli.main import main
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """`main` in this process, which is much quicker; what it changes globally is put back."""
+def run(tmp_path, monkeypatch, capsys, contained_main):
+    """`main` in this process, which is much quicker."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(signal, "signal", lambda *_: None)
-    for name in ("handlers", "propagate"):
-        monkeypatch.setattr(logging.getLogger("warpsweep"), name, getattr(logging.root, name))
     return lambda command: (main(command.split()), capsys.readouterr())
 
 

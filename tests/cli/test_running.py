@@ -41,7 +41,7 @@ def test_rerun_finds_relative_data_and_refuses_it_once_changed(warpsweep, write_
     [
         ("experiment=simard2003 --cfg job optimizer.lr=0.125", "lr: 0.125"),
         ("--cfg job -p model model=cifar_cnn", "hidden: 512"),
-        ("--help", "sweep: activation, dropout"),
+        ("--help", "sweep: activation, claim_activation"),
         ("--hydra-help", "--multirun"),
         ("--info defaults", "augment/elastic"),
     ],

@@ -1,6 +1,7 @@
 """A second command on a sweep's folder adds to it, or is refused."""
 
 import shutil
+import signal
 
 import pytest
 from PIL import Image
@@ -26,6 +27,15 @@ def test_a_larger_grid_trains_only_its_new_trials(out, grid, warpsweep, outcomes
     assert sorted(outcomes(out)) == list("012345")
     assert all("dropout: 0.5" in (out / n / "config.yaml").read_text() for n in "45")
     assert len(offline_runs(out)) == 6
+
+
+def test_an_extension_cut_short_in_its_checks_does_not_advise_resume(out, grid, start):
+    running = start("train", *grid, "seed=0,1,2", OUT)
+    running.until(lambda: "data=mnist5k" in running.notices)
+    running.process.send_signal(signal.SIGINT)
+    assert running.status() == 130
+    advice = "warpsweep resume" if (out / "4").exists() else "run the same command again"
+    assert advice in running.notices.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

@@ -82,3 +82,23 @@ def test_a_random_search_grows_and_keeps_to_its_space(warpsweep, bands, outcomes
     assert before.items() <= outcomes(tmp_path / "out").items()
     other = warpsweep(*search, "model.dropout=interval(0,0.9)", cwd=tmp_path, status=2)
     assert "another space" in other.stderr
+
+
+def test_a_search_passes_over_values_that_cannot_go_together(warpsweep, bands, tmp_path):
+    search = "hydra/sweeper=random", "hydra.sweeper.batch_size=2", "hydra.sweep.dir=out"
+    space = "train.examples=8,32", "train.batch_size=4,16", "train.epochs=1"
+    done = warpsweep("train", *SMALL, *bands, *search, *space, cwd=tmp_path)
+    assert "passes over train.examples=8 train.batch_size=16" in done.stderr
+    configs = [yaml.safe_load(path.read_text()) for path in tmp_path.glob("out/*/config.yaml")]
+    tried = sorted((one["train"]["examples"], one["train"]["batch_size"]) for one in configs)
+    assert tried == [(8, 4), (32, 4), (32, 16)]
+    assert "3 of 3" in warpsweep("resume", "out", cwd=tmp_path).stderr
+
+
+def test_halving_keeps_the_best_of_each_split(warpsweep, outcomes, tmp_path):
+    grid = "data.val_fraction=0.1,0.2", "optimizer.lr=1e-6,1e-2", "train.examples=200"
+    halving = "train.epochs=9", "hydra.sweeper.halving=true", "hydra.sweep.dir=out"
+    warpsweep("train", "-m", *SMALL, *grid, *halving, cwd=tmp_path)
+    statuses = [result["status"] for _, (result, _) in sorted(outcomes(tmp_path / "out").items())]
+    assert statuses == ["pruned", "finished"] * 2
+    assert "was pruned at epoch 1" in warpsweep("rerun", "out/0", cwd=tmp_path).stdout

@@ -58,7 +58,7 @@ def test_a_claim_runs_at_full_length_on_the_full_experiment():
     short, full = (
         configs("sweep=claim_dropout", *more)[0] for more in ([], ["experiment=cifar2015"])
     )
-    assert (short.train.examples, full.train.examples, full.train.epochs) == (10_000, None, 35)
+    assert (short.train.examples, full.train.examples, full.train.epochs) == (10_000, "all", 35)
     assert (short.model, short.optimizer) == (full.model, full.optimizer)
 
 

@@ -19,7 +19,10 @@ def ragged_chunks():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(batches, "_VALUES_A_CHUNK", 2 * 16 * 256)
         patch.setattr(evaluation, "_VALUES_A_BATCH", 16 * 256)
+        # Compiled programs have their chunk size built in, and other modules use the same ones.
+        jax.clear_caches()
         yield
+        jax.clear_caches()
 
 
 def train(configs, *, vectorize=False, starts=None, until=None, between=lambda loop: None):

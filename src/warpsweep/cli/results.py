@@ -37,7 +37,11 @@ def print_comparison(original: TrialFolder, rerun: TrialFolder) -> None:
     before, after = original.read_result(), rerun.read_result()
     if not (before and after and before.params_sha256 and after.params_sha256):
         return
-    if before.params_sha256 == after.params_sha256:
+    if before.status == "pruned":
+        print(
+            f"{original.path} was pruned at epoch {before.epochs}, so its weights are earlier ones."
+        )
+    elif before.params_sha256 == after.params_sha256:
         print(f"The weights equal those of {original.path}, bit for bit.")
     elif len({f.read_config().model_dump_json(exclude={"wandb"}) for f in (original, rerun)}) == 1:
         then, now = (

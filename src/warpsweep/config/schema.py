@@ -52,7 +52,10 @@ class TrainConfig(Section):
     epochs: Count
     batch_size: Count
     loss: Literal["cross_entropy", "squared_error"]
-    examples: Count | None = None
+    examples: Count | Literal["all"] = "all"
+
+    def examples_of(self, available: int) -> int:
+        return available if self.examples == "all" else self.examples
 
 
 class Config(Section):

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from warpsweep.config import GridSettings
+from warpsweep.config import DataConfig, GridSettings
 from warpsweep.store import Result, TrialFolder
 from warpsweep.sweep.trial import Trial
 
@@ -32,10 +32,14 @@ class Halving:
         among: Sequence[Trial],
         train: Callable[[Sequence[Trial], int | None], None],
     ) -> None:
-        """Train `trials`. Their rivals are all those in `among`, the ended ones too."""
+        """Train `trials`. Their rivals are those in `among` with the same data, ended or not."""
+        rivals: dict[DataConfig, list[Trial]] = {}
+        for trial in among:
+            rivals.setdefault(trial.config.data, []).append(trial)
         for rung in self._settings.rungs(max(trial.config.train.epochs for trial in among)):
             train([trial for trial in trials if self._is_short_of(trial.folder, rung)], rung)
-            self._prune(among, rung)
+            for of_one_data_set in rivals.values():
+                self._prune(of_one_data_set, rung)
         train([trial for trial in trials if trial.folder.read_result() is None], None)
 
     def _read(self, folder: TrialFolder) -> _Record:

@@ -78,11 +78,11 @@ def _summarise(data: DataConfig) -> DataSummary:
 
 def _check(config: Config, summary: DataSummary) -> None:
     available, height, width, _ = summary.train_shape
-    examples = config.train.examples or available
+    examples = config.train.examples_of(available)
     if not len(summary.classes) <= examples <= available:
         raise InputError(
             f"train.examples={examples} must be from {len(summary.classes):,}, one a class, to "
-            f"the {available:,} training images"
+            f"the {available:,} training images. train.examples=all takes them all"
         )
     if config.train.batch_size > examples:
         raise InputError(

@@ -55,6 +55,10 @@ class Launching:
         try:
             with env_override(self._master.hydra.job.env_set), self.session:
                 yield
+        except (KeyboardInterrupt, OSError) as error:
+            if self._earlier and self._is_first:  # `resume` knows only the earlier command.
+                error.add_note("To go on, run the same command again.")
+            raise
         finally:
             current.reset(token)
 
@@ -65,8 +69,7 @@ class Launching:
         return compose_jobs(loader, master, grid, placed, 0 if self._is_first else len(placed))
 
     def check(self, trials: Sequence[Trial], most_at_once: int) -> None:
-        """For trials that will not be trained as they are."""
-        refuse_idle_schedule_keys(trials)
+        """Refuse trials that cannot run, and train none."""
         if is_ours(self._command.launcher):
             self.session.check(trials, most_at_once)
         else:

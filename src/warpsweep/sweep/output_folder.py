@@ -63,7 +63,8 @@ def locked(root: SweepFolder) -> Iterator[None]:
             shutil.rmtree(root.records, ignore_errors=True)
         raise
     except (KeyboardInterrupt, OSError) as error:
-        error.add_note(f"To go on: {resume_command(root.path)}")
+        if not hasattr(error, "__notes__"):
+            error.add_note(f"To go on: {resume_command(root.path)}")
         raise
     finally:
         lock.release()

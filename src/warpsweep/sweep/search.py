@@ -20,9 +20,10 @@ from warpsweep.config import SearchSettings
 from warpsweep.errors import InputError
 from warpsweep.store.files import atomic, read_record, write_record
 from warpsweep.sweep.grid import MAX_TRIALS, Axes, Grid
-from warpsweep.sweep.jobs import Job
+from warpsweep.sweep.jobs import Job, refuse_idle_schedule_keys
 from warpsweep.sweep.launching import Launching
 from warpsweep.sweep.space import Point, Space
+from warpsweep.sweep.trial import Trial
 
 log = logging.getLogger(__name__)
 
@@ -67,15 +68,16 @@ class Search:
         jobs = self._jobs_of(points)
         self._launching.refuse_if_earlier_trials_are_missing([job.trial for job in jobs])
         # A bad end of a range would otherwise be met, and stop the search, hours later.
-        edges = [self._compose(self._space.grid_of(edge)[:1])[0] for edge in self._space.edges()]
+        edges = self._one_trial_each(self._space.edges())
         at_once = self._settings.batch_size * self._space.seeds_a_point
-        self._launching.check([job.trial for job in edges], at_once)
+        refuse_idle_schedule_keys(edges)
+        self._launching.check(edges, at_once)
         while True:
             if jobs:
                 launch(jobs)
                 self._learn(points[len(self._history) :], jobs)
             count = min(self._settings.batch_size, self._settings.n_trials - len(points))
-            if not (batch := self._propose(count)):
+            if not (batch := self._propose_trainable(count)):
                 break
             jobs = self._jobs_of(batch)
             points += batch
@@ -87,6 +89,9 @@ class Search:
 
     def _jobs_of(self, points: Sequence[Point]) -> list[Job]:
         return self._compose([trial for point in points for trial in self._space.grid_of(point)])
+
+    def _one_trial_each(self, points: Sequence[Point]) -> list[Trial]:
+        return [self._compose(self._space.grid_of(point)[:1])[0].trial for point in points]
 
     def _identity(self, point: Point) -> tuple[str, ...]:
         return tuple(self._space.grid_of(point)[0])
@@ -110,6 +115,31 @@ class Search:
                     user_attrs={"trials": [folder.path.name for folder in folders]},
                 )
             )
+
+    def _propose_trainable(self, count: int) -> list[Point]:
+        """Values that are each allowed may not go together. Such a point is passed over."""
+        while batch := self._propose(count):
+            # One check for the whole batch first, since each may be a job in a cluster's queue.
+            if not self._fault_of(batch):
+                break
+            faults = [self._fault_of([point]) for point in batch]
+            for point, fault in zip(batch, faults, strict=True):
+                if fault:
+                    settings = " ".join(f"{key}={value}" for key, value in point.items())
+                    log.warning(f"the search passes over {settings}: {fault}")
+                else:
+                    self._seen.remove(self._identity(point))
+            if not any(faults):
+                break
+        self._seen |= set(map(self._identity, batch))
+        return batch
+
+    def _fault_of(self, points: Sequence[Point]) -> InputError | None:
+        try:
+            self._launching.check(self._one_trial_each(points), len(points))
+        except InputError as error:
+            return error
+        return None
 
     def _propose(self, count: int) -> list[Point]:
         if count <= 0:

@@ -66,7 +66,7 @@ class Feeder:
 
     @classmethod
     def of(cls, config: Config, train_shape: tuple[int, ...]) -> Self:
-        examples = config.train.examples or train_shape[0]
+        examples = config.train.examples_of(train_shape[0])
         return cls(config.augment.static(), config.train.batch_size, examples, train_shape[1:])
 
     @property

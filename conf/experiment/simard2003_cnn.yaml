@@ -2,5 +2,12 @@
 # CNN, no distortion, which Simard et al.'s table lacks. Otherwise it is experiment=simard2003,
 # with the same departures.
 defaults:
-  - /experiment/simard2003
+  - simard2003
   - override /augment: none
+
+optimizer:
+  step_epochs: 15
+
+# With no distortion, the training set is learnt by heart well within this.
+train:
+  epochs: 60

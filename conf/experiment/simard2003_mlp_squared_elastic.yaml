@@ -1,10 +1,13 @@
 # @package _global_
-# A row of Simard et al.'s table: MLP, elastic distortion. They report 0.7% test error.
+# A row of Simard et al.'s table: MLP, squared error, elastic. They report 0.9% test error.
 # It departs from the paper as experiment=simard2003 does, at a rate chosen on validation data.
 defaults:
-  - /experiment/simard2003
+  - simard2003
   - override /model: simard_mlp
   - override /augment: elastic
 
 optimizer:
-  lr: 1.0
+  lr: 2.0
+
+train:
+  loss: squared_error
