@@ -132,3 +132,12 @@ def test_a_searched_setting_is_gathered_into_ranges(write_sweep):
     (effect,) = find_effects(ranked(write_sweep("s", {2.0**-n: [n / 20] for n in range(5, 14)})))
     assert [level.mean for level in effect.levels] == pytest.approx([0.6, 0.45, 0.3])
     assert effect.best.label == "0.000122 to 0.000488"
+
+
+def test_all_examples_are_named_and_come_after_the_numbers(write_trial, tmp_path):
+    for examples, accuracy in {"all": 0.9, 1000: 0.8, 200: 0.6}.items():
+        write_trial(tmp_path / str(examples), accuracy, settings={"train.examples": examples})
+    ranking = rank(read_trials(tmp_path.iterdir()))
+    assert ranking.name(ranking.winner) == "train.examples=all"
+    (effect,) = find_effects(ranking)
+    assert [level.label for level in effect.levels] == ["200", "1000", "all"]

@@ -98,9 +98,9 @@ def find_effects(ranking: Ranking) -> list[Effect]:
         for config, score in scores.items():
             if key in config.settings:
                 groups[config.settings[key]][config] = score
-        numeric = all(isinstance(value, int | float) for value in groups)
-        values = sorted(groups, key=None if numeric else partial(ranking.label, key))
-        if continuous := numeric and len(values) > _MOST_LEVELS:
+        numbers = sorted(value for value in groups if isinstance(value, int | float))
+        values = numbers + sorted(groups.keys() - numbers, key=partial(ranking.label, key))
+        if continuous := len(numbers) == len(values) > _MOST_LEVELS:
             levels = _ranges(values, groups)
         else:
             levels = [Level(ranking.label(key, value), groups[value]) for value in values]
