@@ -71,6 +71,12 @@ def warpsweep():
     return run
 
 
+@pytest.fixture(autouse=True)
+def no_shared_wandb_service(monkeypatch):
+    """A test that uses W&B in this process leaves its service's address for later commands."""
+    monkeypatch.delenv("WANDB_SERVICE", raising=False)
+
+
 @pytest.fixture
 def contained_main(monkeypatch):
     """Puts back what `main` sets for the whole process, which other tests share."""

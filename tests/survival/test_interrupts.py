@@ -112,7 +112,9 @@ def test_a_silent_wandb_server_does_not_hold_up_training(
     with socket.create_server(("127.0.0.1", 0)) as silent:
         address = f"http://127.0.0.1:{silent.getsockname()[1]}"
         trial = *bands, "model=simard_mlp", "augment=none", "train.epochs=2", "hydra.run.dir=out"
-        running = start("train", *trial, env={"WANDB_BASE_URL": address, "WANDB_API_KEY": "k" * 40})
+        env = {"WANDB_BASE_URL": address, "WANDB_API_KEY": "k" * 40}
+        env["WANDB_SERVICE"] = f"3-1-unix-{tmp_path / 'a callers service'}"
+        running = start("train", *trial, env=env)
         running.until((tmp_path / "out/result.json").exists)
         assert "offline" not in running.notices  # W&B has not given up yet.
         assert running.status() == 0

@@ -88,7 +88,8 @@ def test_a_search_passes_over_values_that_cannot_go_together(warpsweep, bands, t
     search = "hydra/sweeper=random", "hydra.sweeper.batch_size=2", "hydra.sweep.dir=out"
     space = "train.examples=8,32", "train.batch_size=4,16", "train.epochs=1"
     done = warpsweep("train", *SMALL, *bands, *search, *space, cwd=tmp_path)
-    assert "passes over train.examples=8 train.batch_size=16" in done.stderr
+    assert done.stderr.count("passes over") == 1
+    assert "train.batch_size=16 is more than the 8 training images" in done.stderr
     configs = [yaml.safe_load(path.read_text()) for path in tmp_path.glob("out/*/config.yaml")]
     tried = sorted((one["train"]["examples"], one["train"]["batch_size"]) for one in configs)
     assert tried == [(8, 4), (32, 4), (32, 16)]

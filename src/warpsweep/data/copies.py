@@ -17,7 +17,7 @@ def copy_notices(
 
     _, first, distinct = np.unique(hashes, return_index=True, return_inverse=True)
     if len(conflicts := np.flatnonzero(labels != labels[first[distinct]])):
-        pair = first[distinct[conflicts[0]]], conflicts[0]
+        pair = int(first[distinct[conflicts[0]]]), int(conflicts[0])
         example = " and ".join(f"{name_of(place)} ('{classes[labels[place]]}')" for place in pair)
         yield f"{len(conflicts):,} image(s) are copies of one in another class, such as {example}"
     in_train = np.isin(hashes, hashes[owners == "train"])
@@ -25,5 +25,5 @@ def copy_notices(
         if name != "train" and len(copies := np.flatnonzero(in_train & (owners == name))):
             yield (
                 f"{len(copies):,} of the {split.size:,} {name} images are also in train, "
-                f"such as {name_of(copies[0])}"
+                f"such as {name_of(int(copies[0]))}"
             )

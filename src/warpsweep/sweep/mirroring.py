@@ -1,6 +1,7 @@
 """Keep W&B in a process of its own, which training never waits for and which can be killed."""
 
 import logging
+import os
 import secrets
 import time
 from collections.abc import Iterable, Sequence
@@ -127,6 +128,9 @@ def _is_whole(folder: TrialFolder) -> bool:
 
 @cache
 def _mirror(root: Path, offline: bool) -> Mirror:
+    # Set by a caller that has used W&B. Its service would outlive this process, and keep the ids
+    # of the runs that were stuck in it.
+    os.environ.pop("WANDB_SERVICE", None)
     return Mirror(root, offline=offline)
 
 
