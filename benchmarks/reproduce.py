@@ -24,6 +24,7 @@ OVERRIDES = {
     "distortion": ["sweep=distortion", *_ON_MNIST, "train.examples=10000"],
     "training_size": ["sweep=training_size", *_ON_MNIST],
 }
+RANKED_APART = {"claim_relu_rate": "model.activation", "training_size": "train.examples"}
 PUBLISHED_ERRORS = {
     ("simard_mlp", "cross_entropy", "none"): "1.6",
     ("simard_mlp", "cross_entropy", "affine"): "1.1",
@@ -46,9 +47,10 @@ def print_simard_table(trials: list[Trial]) -> None:
         val = [1 - accuracy for accuracy in config.accuracies.values()]
         test = [1 - trial.result.test_accuracy for trial in config.finished]
         seeds = ", ".join(f"{100 * error:.2f}" for error in test)
-        rows.append([*row, spread(val), spread(test), seeds, PUBLISHED_ERRORS.get(row, "")])
+        errors = spread(val), spread(test), seeds, PUBLISHED_ERRORS.get(row, "")
+        rows.append([*row, config.settings["optimizer.kind"], *errors])
     heads = "Validation error, %", "Test error, %", "Each seed", "Published"
-    print_table(["Net", "Loss", "Distortion", *heads], rows)
+    print_table(["Net", "Loss", "Distortion", "Optimizer", *heads], rows)
 
 
 def print_each_seed(trials: list[Trial]) -> None:
@@ -66,17 +68,17 @@ def cell(config: ConfigResults) -> str:
     return f"{spread(list(config.accuracies.values()))}, {config.verdict}"
 
 
-def print_grid(trials: list[Trial], *, rank_rows_apart: bool) -> None:
-    """Validation accuracy and verdicts over one or two swept keys."""
+def print_grid(trials: list[Trial], apart: str | None) -> None:
+    """Validation accuracy and verdicts over one or two keys. Values of `apart` do not compete."""
     ranking = rank(trials)
-    *down, across = ranking.keys
+    *down, across = sorted(ranking.keys, key=lambda key: key != apart)
     rows: dict[tuple[str, ...], list[Trial]] = {}
     for trial in trials:
         settings = trial.settings()
         rows.setdefault(tuple(ranking.label(k, settings[k]) for k in down), []).append(trial)
     table, columns = [], list(dict.fromkeys(trial.settings()[across] for trial in trials))
     for labels, own in rows.items():
-        configs = rank(own).configs if rank_rows_apart else ranking.configs
+        configs = rank(own).configs if apart else ranking.configs
         cells = {c.settings[across]: cell(c) for c in configs if c.trials[0] in own}
         table.append([*labels, *(cells.get(value, "") for value in columns)])
     heads = [f"`{key_label(across)}={ranking.label(across, value)}`" for value in columns]
@@ -101,7 +103,7 @@ def main() -> None:
         case "cifar2015":
             print_each_seed(trials)
         case _:
-            print_grid(trials, rank_rows_apart=args.study in ("claim_relu_rate", "training_size"))
+            print_grid(trials, RANKED_APART.get(args.study))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,5 @@
 # @package _global_
-# The six rows of Simard et al.'s table, and the CNN with no distortion.
+# The six rows of Simard et al.'s table, the CNN with no distortion, and their best row under AdamW.
 #
 #   warpsweep train -m sweep=simard_table
 #
@@ -15,4 +15,5 @@ hydra:
         - simard2003_cnn
         - simard2003_cnn_affine
         - simard2003
+        - simard2003_adamw
       seed: 0,1,2

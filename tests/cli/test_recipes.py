@@ -34,8 +34,8 @@ def test_the_table_of_a_study_has_its_trials_scores(bands, read_json, tmp_path):
     overrides = *bands, *BRIEF[:2], "seed=0,1", "wandb.mode=disabled"
     command = [sys.executable, ROOT / "benchmarks/reproduce.py", "simard_table", *overrides]
     table = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True).stdout
-    (row,) = (line for line in table.splitlines() if "cnn | cross_entropy | elastic" in line)
+    (row,) = (line for line in table.splitlines() if "cnn | cross_entropy | elastic | sgd" in line)
     results = [read_json(tmp_path / f"multirun/simard_table/{n}/result.json") for n in (12, 13)]
     errors = ", ".join(f"{100 - 100 * result['test_accuracy']:.2f}" for result in results)
     assert row.endswith(f"| {errors} | 0.4 |")
-    assert len(table.splitlines()) == 2 + 7
+    assert len(table.splitlines()) == 2 + 8
