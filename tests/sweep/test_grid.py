@@ -41,7 +41,9 @@ def test_a_general_preset_runs_on_any_experiment(preset):
 
 
 def test_the_simard_table_has_the_papers_rows_and_the_plain_cnn():
-    trials = configs("sweep=simard_table", "seed=0")
+    *trials, modern = configs("sweep=simard_table", "seed=0")
+    assert (modern.model, modern.augment) == (trials[-1].model, trials[-1].augment)
+    assert modern.optimizer.kind == "adamw"
     assert [(c.model.name[-3:], c.train.loss[:2], c.augment.name) for c in trials] == [
         ("mlp", "cr", "none"),
         ("mlp", "cr", "affine"),
