@@ -9,5 +9,5 @@ hydra:
   sweeper:
     params:
       model.activation: relu,tanh,sigmoid,softplus
-      optimizer.lr: 0.002,0.0065,0.02,0.065
+      optimizer.lr: 0.0065,0.02,0.065
       seed: 0,1,2
