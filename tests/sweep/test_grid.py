@@ -36,7 +36,8 @@ def test_every_grid_preset_compares_configs_over_three_seeds(preset):
 
 @pytest.mark.parametrize("preset", ["activation", "dropout", "full", "learning_rate", "quickstart"])
 def test_a_general_preset_runs_on_any_experiment(preset):
-    trials = configs(f"sweep={preset}", "experiment=cifar2015", "seed=0")
+    trials = configs(f"sweep={preset}", "experiment=cifar2015")
+    assert len(trials) >= 12
     assert {config.model.name for config in trials} == {"cifar_cnn"}
 
 
