@@ -16,8 +16,10 @@ seed: 0
 train:
   epochs: 25
   batch_size: 50
-  loss: cross_entropy  # or squared_error
-  examples: all        # or only this many images of the training split
+  loss: cross_entropy   # or squared_error
+  examples: all         # or only this many images of the training split
+  label_smoothing: 0.0  # the share of each target that is spread over all classes
+  averaging: 0.0        # score a moving average of the weights, over this share of the steps
 
 wandb:
   mode: auto     # WANDB_MODE if set; else online with credentials, offline without

@@ -23,6 +23,7 @@ _CONFIDENCE_TOLERANCE = 0.05
 class TrainedTrial:
     folder: TrialFolder
     model: ModelConfig
+    test_flip: bool
     classes: tuple[str, ...]
     image_shape: tuple[int, ...]
 
@@ -35,7 +36,8 @@ class TrainedTrial:
             if (evaluation := folder.read_evaluation()) is None:
                 raise InputError(f"{path} has no evaluation.npz. Copy the whole folder")
             shape = evaluation["mistake_images"].shape[1:]
-        return cls(folder, folder.read_config().model, result.class_names, shape)
+        config = folder.read_config()
+        return cls(folder, config.model, config.augment.test_flip, result.class_names, shape)
 
     def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Reads the weights at each call, so that an ensemble holds one trial's at a time."""
@@ -45,15 +47,16 @@ class TrainedTrial:
         from warpsweep.models import blaming_module
         from warpsweep.store.checkpoint import load_checkpoint
         from warpsweep.training.prediction import class_probabilities
+        from warpsweep.training.scorer import Scorer
 
         state = load_checkpoint(self.folder)
         variables = {"params": state["params"], **state.get("collections", {})}
+        variables |= state.get("average", {})
+        scorer = Scorer(self.model.static(), self.test_flip, len(self.classes))
         preprocessor = self.folder.read_preprocessor()
         with blaming_module(self.model, self.image_shape):
             try:
-                return class_probabilities(
-                    self.model, len(self.classes), variables, preprocessor, images
-                )
+                return class_probabilities(scorer, variables, preprocessor, images)
             except FlaxError as error:
                 raise self._changed(str(error).partition(" (http")[0]) from error
 

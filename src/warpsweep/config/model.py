@@ -6,7 +6,7 @@ from importlib.machinery import PathFinder
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
+from pydantic import BaseModel, ConfigDict, Field, StrictBool, field_validator, model_validator
 
 from warpsweep.config.section import TRACED, Section
 from warpsweep.config.types import BelowOne, Count, Location
@@ -100,6 +100,9 @@ class _BuiltInFields(BaseModel):
     channels: tuple[Count, ...] = ()
     hidden: Count = 1
     hidden_activation: Activation = "tanh"
+    patch: Annotated[Count, Field(le=16)] = 1
+    stride: Count = 1
+    whiten: StrictBool = True
 
 
 def top_module(target: str) -> str:

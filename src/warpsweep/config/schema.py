@@ -28,6 +28,7 @@ class AugmentConfig(Section):
     scale: Annotated[BelowOne | None, TRACED] = None
     crop_padding: Annotated[int, Strict(), Field(ge=0)] = 0
     flip: bool = False
+    test_flip: bool = False
 
     @model_validator(mode="after")
     def _elastic_needs_both(self) -> Self:
@@ -35,17 +36,33 @@ class AugmentConfig(Section):
             raise ValueError("augment.alpha and augment.sigma must be given together")
         return self
 
+    @model_validator(mode="after")
+    def _test_flip_needs_flip(self) -> Self:
+        if self.test_flip and not self.flip:
+            raise ValueError(
+                "augment.test_flip=true would score mirror images that the net never trains on. "
+                "Set it to false, or augment.flip to true"
+            )
+        return self
+
 
 class OptimizerConfig(Section):
-    kind: Literal["sgd", "adamw"]
+    kind: Literal["sgd", "adamw", "muon"]
     lr: Annotated[Positive, TRACED]
+    adam_lr: Annotated[Positive | None, TRACED] = None
     momentum: Annotated[BelowOne, TRACED]
     nesterov: bool
     weight_decay: Annotated[NonNegative, TRACED]
-    schedule: Literal["constant", "step", "inverse_time", "cosine"]
+    schedule: Literal["constant", "step", "inverse_time", "cosine", "linear"]
     step_epochs: Count
     step_factor: Annotated[Positive, TRACED, Field(le=1)]
     time_decay: Annotated[NonNegative, TRACED]
+
+    @model_validator(mode="after")
+    def _only_muon_has_two_rates(self) -> Self:
+        if (self.kind == "muon") != (self.adam_lr is not None):
+            raise ValueError("optimizer.adam_lr goes with optimizer=muon, which needs it")
+        return self
 
 
 class TrainConfig(Section):
@@ -53,6 +70,12 @@ class TrainConfig(Section):
     batch_size: Count
     loss: Literal["cross_entropy", "squared_error"]
     examples: Count | Literal["all"] = "all"
+    label_smoothing: Annotated[BelowOne, TRACED] = 0.0
+    averaging: Annotated[BelowOne, TRACED] = 0.0
+
+    def static(self) -> Self:
+        """Only a trial that averages its weights keeps a second copy, in a program of its own."""
+        return super().static().with_values({"averaging": float(self.averaging > 0)})
 
     def examples_of(self, available: int) -> int:
         return available if self.examples == "all" else self.examples
@@ -83,6 +106,7 @@ class Config(Section):
 
     def stream_key(self) -> str:
         """Equal for trials that see the same batches."""
+        learning = {"train": {"loss", "label_smoothing", "averaging"}, "augment": {"test_flip"}}
         return self.model_dump_json(
-            exclude={"model": True, "optimizer": True, "wandb": True, "train": {"loss"}}
+            exclude={"model": True, "optimizer": True, "wandb": True, **learning}
         )

@@ -100,22 +100,22 @@ def convolve_by_fourier(x: jax.Array, kernel: jax.Array) -> jax.Array:
     down, across = _dft(height)[: height // 2 + 1], _dft(width)
     bands, frequencies = len(down), len(down) * width
 
-    x = _times(_split_rows(down), _transpose_rows(x, (1, 2, 0)).reshape(height, -1))
-    x = _times(_as_real(across).transpose(1, 0, 2, 3), x.reshape(bands, 2 * width, -1))
+    x = times_constant(_split_rows(down), _transpose_rows(x, (1, 2, 0)).reshape(height, -1))
+    x = times_constant(_as_real(across).transpose(1, 0, 2, 3), x.reshape(bands, 2 * width, -1))
 
     # Conjugated, because a CNN correlates rather than convolves.
     taps = np.einsum("ui,vj->uvij", down[:, :size], across[:, :size]).conj()
     weights = kernel.transpose(1, 2, 0, 3).reshape(size * size, -1)
-    spectrum = _times(_split_rows(taps.reshape(frequencies, -1)), weights)
+    spectrum = times_constant(_split_rows(taps.reshape(frequencies, -1)), weights)
     real, imaginary = jnp.unstack(spectrum.reshape(frequencies, 2, features, channels), axis=1)
     y = jnp.block([[real, -imaginary], [imaginary, real]]) @ x.reshape(frequencies, -1, batch)
 
     back_across = _as_real(across[:out_width].conj() / width).transpose(0, 1, 3, 2)
-    y = _times(back_across, y.reshape(bands, 2 * width, -1))
+    y = times_constant(back_across, y.reshape(bands, 2 * width, -1))
     # Each band stands for its missing mirror image too, unless it is its own.
     copies = np.where(2 * np.arange(bands) % height == 0, 1, 2)[:, None]
     back_down = _split_rows(down[:, :out_height] * copies / height).T
-    y = _times(back_down, y.reshape(2 * bands, -1))
+    y = times_constant(back_down, y.reshape(2 * bands, -1))
     return _transpose_rows(y.reshape(out_height, out_width, features, batch), (2, 0, 1))
 
 
@@ -140,7 +140,7 @@ def _as_real(matrix: NDArray[np.complex128]) -> NDArray[np.float64]:
     return np.stack([np.stack([real, -imaginary], axis=1), np.stack([imaginary, real], axis=1)])
 
 
-def _times(constant: NDArray[np.float64], x: jax.Array) -> jax.Array:
+def times_constant(constant: NDArray[np.float64], x: jax.Array) -> jax.Array:
     """`constant @ x`, with the constant flattened to a matrix and repeated over a stack of `x`."""
     matrix = jnp.asarray(constant.reshape(-1, x.shape[-2]), x.dtype)
     # Left implicit, the repetition would become one product over a transposed copy of x.

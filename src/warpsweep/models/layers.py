@@ -6,6 +6,7 @@ their outputs first, since XLA's fast matrix product does not take a transposed 
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 
 import jax
 import jax.numpy as jnp
@@ -64,13 +65,33 @@ class Dropout(nn.Module):
 
 
 def max_pool(x: jax.Array) -> jax.Array:
-    """2x2 pooling, as a reduction: the gradient of `reduce_window` is slow on the CPU.
+    """2x2 pooling of the two middle axes, which leaves a side of one pixel as it is.
 
-    Tied maxima share the gradient equally.
+    The gradient of `reduce_window` is slow on the CPU. This one keeps only where each maximum was.
     """
     channels, height, width, batch = x.shape
-    whole_cells = x[:, : height // 2 * 2, : width // 2 * 2]
-    return whole_cells.reshape(channels, height // 2, 2, width // 2, 2, batch).max(axis=(2, 4))
+    tall, wide = min(height, 2), min(width, 2)
+
+    def pool(cells: jax.Array) -> tuple[jax.Array, Callable[[jax.Array], jax.Array]]:
+        corners = [cells[:, :, row, :, column] for row in range(tall) for column in range(wide)]
+        largest = reduce(jnp.maximum, corners)
+        winner = jnp.zeros(largest.shape, jnp.uint8)
+        for number, corner in enumerate(corners[1:], 1):
+            winner = jnp.where(corner == largest, number, winner)
+
+        def backward(gradient: jax.Array) -> jax.Array:
+            numbers = jnp.arange(tall * wide, dtype=jnp.uint8).reshape(tall, 1, wide, 1)
+            won = jnp.expand_dims(winner, (2, 4)) == numbers
+            return jnp.where(won, jnp.expand_dims(gradient, (2, 4)), 0)
+
+        return largest, backward
+
+    rows, columns = height // tall, width // wide
+    cells = x[:, : rows * tall, : columns * wide].reshape(
+        channels, rows, tall, columns, wide, batch
+    )
+    pooled: jax.Array = jax.custom_gradient(pool)(cells)
+    return pooled
 
 
 def batch_last(images: jax.Array) -> jax.Array:

@@ -1,6 +1,7 @@
 """Trace a trial on shapes alone, to learn that its model fits the images, and its memory."""
 
 import math
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -27,7 +28,8 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
     size = max(feeder.batch_size, scoring_batch_size(feeder.image_shape))
 
     def state_and_activations(settings: Settings) -> Any:
-        trial = learner.start(settings)
+        # Another number of images than below, to catch a module whose weights depend on it.
+        trial = learner.start(settings, jnp.zeros((size + 1, *feeder.image_shape)))
         images = jnp.zeros((size, *feeder.image_shape)).swapaxes(0, 3)
         batch = Batch(images, jnp.zeros(size, int), jnp.ones(size, bool))
         _, backward = jax.vjp(lambda p: learner.objective(p, trial, batch)[0], trial.params)
@@ -43,7 +45,7 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
 
 
 def _check_answers(learner: Learner, trial: TrialState, images: jax.Array) -> None:
-    if _ends_in_softmax(jax.make_jaxpr(learner.logits)(trial, images)):
+    if _ends_in_softmax(jax.make_jaxpr(replace(learner, test_flip=False).logits)(trial, images)):
         raise InputError(
             f"model._target_={learner.model.target} ends in a softmax, and the loss would apply a "
             "second one. Return the logits"

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -14,10 +15,16 @@ from warpsweep.training.engines import Feed, LoopEngine, Member, VmapEngine
 from warpsweep.training.evaluation import accuracy, evaluation_arrays, score_split
 from warpsweep.training.step import Learner, Scores, Settings, TrialState
 
+# A module is initialised on about this much of the training split, which it may fit itself to.
+_SAMPLE_VALUES = 2**19
+
+
 # Runs once a trial, and optimising its random draws would take seconds.
-_start = jax.jit(
-    Learner.start, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
-)
+@partial(jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
+def _start(
+    learner: Learner, settings: Settings, preprocessor: Preprocessor, sample: jax.Array
+) -> TrialState:
+    return learner.start(settings, preprocessor.apply(sample))
 
 
 class EpochEnd(NamedTuple):
@@ -56,13 +63,15 @@ class PackLoop:
         feeder = Feeder.of(configs[0], dataset.train.images.shape)
         train = subset(dataset.train, feeder.examples, configs[0].data.split_seed)
         self._feed = Feed(feeder, *jax.device_put((train, preprocessor)))
+        self._sample = train.images[:: math.ceil(train.images.size / _SAMPLE_VALUES)]
         self._learners = [Learner.of(config, feeder, len(dataset.classes)) for config in configs]
         self.steps_per_epoch = feeder.steps_per_epoch
         self.step = 0
         self._live: list[int] = []
 
     def first_state(self, trial: int) -> TrialState:
-        state: TrialState = _start(self._learners[trial], Settings.of(self._configs[trial]))
+        settings, preprocessor = Settings.of(self._configs[trial]), self._feed.preprocessor
+        state: TrialState = _start(self._learners[trial], settings, preprocessor, self._sample)
         return state
 
     def states(self) -> dict[int, TrialState]:

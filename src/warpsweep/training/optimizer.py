@@ -1,9 +1,14 @@
 """Optimizers and learning-rate schedules. Traced fields of the config may be JAX tracers."""
 
+from functools import partial
+
 import jax
 import optax
 
 from warpsweep.config import OptimizerConfig
+
+# As in airbench. On a CPU at small batches, the usual five would be a tenth of the whole step.
+_NEWTON_SCHULZ_STEPS = 3
 
 
 def make_schedule(config: OptimizerConfig, steps_per_epoch: int, epochs: int) -> optax.Schedule:
@@ -17,11 +22,14 @@ def make_schedule(config: OptimizerConfig, steps_per_epoch: int, epochs: int) ->
             return lambda step: config.lr / (1 + config.time_decay * step)
         case "cosine":
             return optax.cosine_decay_schedule(config.lr, steps_per_epoch * epochs)
+        case "linear":
+            return lambda step: config.lr * (1 - step / (steps_per_epoch * epochs))
 
 
 def make_optimizer(
-    config: OptimizerConfig, schedule: optax.Schedule
+    config: OptimizerConfig, schedule: optax.Schedule, output_axis: int, num_classes: int
 ) -> optax.GradientTransformation:
+    """`output_axis` is where the model's kernels keep their outputs: 0 or -1."""
     match config.kind:
         case "sgd":
             return optax.chain(
@@ -36,6 +44,29 @@ def make_optimizer(
                 mask=_kernels,
                 nesterov=config.nesterov,
             )
+        case "muon":
+            return optax.contrib.muon(
+                schedule,
+                ns_steps=_NEWTON_SCHULZ_STEPS,
+                beta=config.momentum,
+                weight_decay=config.weight_decay,
+                nesterov=config.nesterov,
+                adam_learning_rate=lambda step: schedule(step) / config.lr * config.adam_lr,
+                muon_weight_dimension_numbers=partial(
+                    jax.tree.map, partial(_as_matrix, output_axis, num_classes)
+                ),
+            )
+
+
+def _as_matrix(
+    output_axis: int, num_classes: int, array: jax.Array
+) -> optax.contrib.MuonDimensionNumbers | None:
+    """How Muon is to flatten a kernel. None leaves a bias or the output layer to Adam."""
+    if array.ndim < 2 or (array.ndim == 2 and array.shape[output_axis] == num_classes):
+        return None
+    inputs = list(range(array.ndim))
+    outputs = inputs.pop(output_axis)
+    return optax.contrib.MuonDimensionNumbers(inputs, outputs)
 
 
 def _kernels(params: optax.Params) -> optax.Params:

@@ -16,6 +16,7 @@ from warpsweep.models import build_model, checked_logits
 from warpsweep.randomness import Purpose, key_for
 from warpsweep.training.batches import Batch, Feeder, as_nhwc
 from warpsweep.training.optimizer import make_optimizer, make_schedule
+from warpsweep.training.scorer import Scorer
 
 
 class Settings(NamedTuple):
@@ -24,10 +25,11 @@ class Settings(NamedTuple):
     seed: ArrayLike
     model: dict[str, Any]
     optimizer: dict[str, Any]
+    train: dict[str, Any]
 
     @classmethod
     def of(cls, config: Config) -> Self:
-        values = config.model.traced(), config.optimizer.traced()
+        values = config.model.traced(), config.optimizer.traced(), config.train.traced()
         return cls(np.uint32(config.seed), *jax.tree.map(np.float32, values))
 
 
@@ -44,10 +46,15 @@ class TrialState(NamedTuple):
     step: jax.Array
     totals: EpochTotals
     collections: dict[str, Any]  # The module's other variables, such as `batch_stats`.
+    average: dict[str, Any]  # Of `variables`; empty without `train.averaging`.
 
     @property
     def variables(self) -> dict[str, Any]:
         return {"params": self.params, **self.collections}
+
+    @property
+    def scored_variables(self) -> dict[str, Any]:
+        return self.variables | self.average
 
 
 class Scores(NamedTuple):
@@ -65,25 +72,30 @@ class Learner:
     model: ModelConfig
     optimizer: OptimizerConfig
     train: TrainConfig
+    test_flip: bool
     num_classes: int
-    image_shape: tuple[int, ...]
     steps_per_epoch: int
 
     @classmethod
     def of(cls, config: Config, feeder: Feeder, num_classes: int) -> Self:
-        sections = config.model.static(), config.optimizer.static(), config.train
-        return cls(*sections, num_classes, feeder.image_shape, feeder.steps_per_epoch)
+        sections = config.model.static(), config.optimizer.static(), config.train.static()
+        return cls(*sections, config.augment.test_flip, num_classes, feeder.steps_per_epoch)
 
-    def start(self, settings: Settings) -> TrialState:
-        key, example = key_for(settings.seed, Purpose.INIT), jnp.zeros((1, *self.image_shape))
-        collections = dict(nn.unbox(self._module(settings).init(key, example, train=False)))
+    def start(self, settings: Settings, images: jax.Array) -> TrialState:
+        """`images` are NHWC and preprocessed, for a module that fits itself to its input."""
+        key = key_for(settings.seed, Purpose.INIT)
+        collections = dict(nn.unbox(self._module(settings).init(key, images, train=False)))
         if not (params := collections.pop("params", None)):
             raise InputError(f"model._target_={self.model.target} has no parameters to train")
         optimizer, _ = self._optimizer(settings)
         totals = EpochTotals(jnp.float32(0), jnp.int32(0), jnp.float32(0))
-        return TrialState(
-            settings, params, optimizer.init(params), jnp.int32(0), totals, collections
+        trial = TrialState(
+            settings, params, optimizer.init(params), jnp.int32(0), totals, collections, {}
         )
+        if not self.train.averaging:
+            return trial
+        changing = trial.variables.keys() & {"params", "batch_stats"}
+        return trial._replace(average={name: trial.variables[name] for name in changing})
 
     def advance(self, trial: TrialState, batches: Batch, count: ArrayLike) -> TrialState:
         """Update on the first `count` of a stack of batches."""
@@ -105,7 +117,7 @@ class Learner:
         optimizer, schedule = self._optimizer(trial.settings)
         updates, optimizer_state = optimizer.update(grads, trial.optimizer, trial.params)
         epoch_starts = trial.step % self.steps_per_epoch == 0
-        return trial._replace(
+        trial = trial._replace(
             params=optax.apply_updates(trial.params, updates),
             optimizer=optimizer_state,
             step=trial.step + 1,
@@ -116,6 +128,7 @@ class Learner:
                 first_lr=jnp.where(epoch_starts, schedule(trial.step), trial.totals.first_lr),
             ),
         )
+        return self._averaged(trial)
 
     def objective(
         self, params: Any, trial: TrialState, batch: Batch
@@ -132,21 +145,32 @@ class Learner:
             mutable=["batch_stats"],
         )
         logits = checked_logits(output, self.model, (len(batch.labels), self.num_classes))
-        loss = jnp.sum(self._loss(logits, batch.labels), where=batch.is_real)
+        # The loss on record is not smoothed, so that trials can be compared by it.
+        loss, smoothed = (
+            jnp.sum(self._loss(logits, batch.labels, smoothing), where=batch.is_real)
+            for smoothing in (0.0, trial.settings.train["label_smoothing"])
+        )
         correct = jnp.sum(logits.argmax(-1) == batch.labels, where=batch.is_real)
         # Dividing by the full batch size gives an example in a short last batch no extra weight.
-        return loss / len(batch.labels), (loss, correct, dict(changed))
+        return smoothed / len(batch.labels), (loss, correct, dict(changed))
 
     def logits(self, trial: TrialState, images: jax.Array) -> jax.Array:
-        output = self._module(trial.settings).apply(trial.variables, as_nhwc(images), train=False)
-        return checked_logits(output, self.model, (images.shape[-1], self.num_classes))
+        scorer = Scorer(self.model, self.test_flip, self.num_classes)
+        return scorer.logits(trial.scored_variables, images)
 
     def score(self, trial: TrialState, images: jax.Array, labels: jax.Array) -> Scores:
         logits = self.logits(trial, images)
         return Scores(self._loss(logits, labels), logits.argmax(-1), nn.softmax(logits).max(-1))
 
-    def _loss(self, logits: jax.Array, labels: jax.Array) -> jax.Array:
-        targets = nn.one_hot(labels, self.num_classes)
+    def _averaged(self, trial: TrialState) -> TrialState:
+        """An exponential average, which is shorter at first so as to forget the random start."""
+        steps = trial.settings.train["averaging"] * self.steps_per_epoch * self.train.epochs
+        weight = 1 / jnp.clip(trial.step / 4, 1, jnp.maximum(steps, 1))
+        latest = {name: trial.variables[name] for name in trial.average}
+        return trial._replace(average=optax.incremental_update(latest, trial.average, weight))
+
+    def _loss(self, logits: jax.Array, labels: jax.Array, smoothing: ArrayLike = 0.0) -> jax.Array:
+        targets = optax.smooth_labels(nn.one_hot(labels, self.num_classes), smoothing)
         match self.train.loss:
             case "cross_entropy":
                 return jnp.asarray(optax.softmax_cross_entropy(logits, targets))
@@ -159,4 +183,5 @@ class Learner:
     def _optimizer(self, settings: Settings) -> tuple[optax.GradientTransformation, optax.Schedule]:
         config = self.optimizer.with_values(settings.optimizer)
         schedule = make_schedule(config, self.steps_per_epoch, self.train.epochs)
-        return make_optimizer(config, schedule), schedule
+        output_axis = 0 if self.model.is_built_in else -1
+        return make_optimizer(config, schedule, output_axis, self.num_classes), schedule

@@ -1,0 +1,30 @@
+"""A model's answers when it is not training, alike for validation, testing and prediction."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+
+from warpsweep.config import ModelConfig
+from warpsweep.models import build_model, checked_logits
+from warpsweep.training.batches import as_nhwc
+
+
+@dataclass(frozen=True)
+class Scorer:
+    model: ModelConfig
+    test_flip: bool
+    num_classes: int
+
+    def logits(self, variables: dict[str, Any], stored: jax.Array) -> jax.Array:
+        """For images from `network_input`."""
+        module = build_model(self.model, self.num_classes)
+
+        def answer(images: jax.Array) -> jax.Array:
+            output = module.apply(variables, images, train=False)
+            return checked_logits(output, self.model, (len(images), self.num_classes))
+
+        images = as_nhwc(stored)
+        if self.test_flip:
+            return (answer(images) + answer(images[:, :, ::-1])) / 2
+        return answer(images)
