@@ -4,8 +4,8 @@ defaults:
   - _self_
 
 kind: muon
-lr: 0.05
-adam_lr: 0.03
+lr: 0.08
+adam_lr: 0.04
 momentum: 0.8
 nesterov: true
 weight_decay: 0.1
