@@ -8,5 +8,5 @@ lr: 0.08
 adam_lr: 0.04
 momentum: 0.8
 nesterov: true
-weight_decay: 0.1
+weight_decay: 0.06
 schedule: linear

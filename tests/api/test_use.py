@@ -127,6 +127,19 @@ def test_predicting_the_test_files_gives_the_test_accuracy(trained, moved, home,
     assert np.mean(right) == trained.test_accuracy[number] < 0.9
 
 
+def test_predictions_use_the_averaged_weights_and_the_flips(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_faint_colours(tmp_path / "images")
+    (trial,) = warpsweep.train(
+        *("experiment=cifar_fast", "data=folder", "data.path=images", "data.size=12"),
+        *("model.channels=[8,8]", "train.batch_size=10", "train.averaging=0.5"),
+        "wandb.mode=disabled",
+    ).folder
+    confidence = TrialFolder(Path(trial)).read_evaluation()["val_confidence"]
+    predicted = warpsweep.predict(trial, "images/val").probability
+    np.testing.assert_allclose(sorted(predicted), sorted(confidence), atol=1e-4)
+
+
 def test_an_ensemble_averages_probabilities_by_class_name(moved, home, monkeypatch):
     edit_result(moved[1], class_names=CLASSES[::-1])
     files = sorted((home / "test").glob("*/1.*"))

@@ -8,13 +8,14 @@ from flax import linen as nn
 
 from warpsweep.models.convolution import convolve_by_fourier, convolve_by_patches
 from warpsweep.models.layers import Dense, Dropout, max_pool
+from warpsweep.models.winograd import convolve_by_winograd
 
 
 def normal(*shape):
     return np.random.default_rng(sum(shape)).normal(size=shape).astype(np.float32)
 
 
-def assert_same_function(fast, stock, *arguments):
+def assert_same_function(fast, stock, *arguments, tolerance=1e-5):
     weights = normal(*jax.eval_shape(stock, *arguments).shape)
 
     def value_and_gradients(function):
@@ -23,7 +24,7 @@ def assert_same_function(fast, stock, *arguments):
 
     results = jax.jit(lambda: [value_and_gradients(f) for f in (fast, stock)])()
     for ours, theirs in zip(*results, strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=1e-5 * np.abs(theirs).max())
+        np.testing.assert_allclose(ours, theirs, atol=tolerance * np.abs(theirs).max())
 
 
 def stock_conv(x, kernel, stride=1):
@@ -62,12 +63,29 @@ def test_convolution_by_fourier(shape, size):
     assert_same_function(convolve_by_fourier, stock_conv, normal(*shape), kernel)
 
 
-@pytest.mark.parametrize("shape", [(3, 8, 6, 2), (2, 7, 9, 3)])
+@pytest.mark.parametrize("size", [(1, 1), (4, 4), (1, 5), (7, 3), (16, 16), (9, 17), (61, 8)])
+def test_convolution_by_winograd(size):
+    def stock(x, kernel):
+        layout = "HWCN", "OHWI", "HWCN"
+        return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
+
+    arguments = normal(*size, 5, 3), normal(7, 3, 3, 5)
+    assert_same_function(convolve_by_winograd, stock, *arguments, tolerance=1e-4)
+
+
+@pytest.mark.parametrize("shape", [(3, 8, 6, 2), (2, 7, 9, 3), (2, 1, 5, 3), (1, 1, 1, 2)])
 def test_max_pool(shape):
+    window = tuple(min(side, 2) for side in shape[1:3])
+
     def stock(x):
-        return nn.max_pool(x.swapaxes(0, 3), (2, 2), (2, 2)).swapaxes(0, 3)
+        return nn.max_pool(x.swapaxes(0, 3), window, window).swapaxes(0, 3)
 
     assert_same_function(max_pool, stock, normal(*shape))
+
+
+def test_tied_maxima_pass_the_gradient_on_once():
+    gradient = jax.grad(lambda x: max_pool(x).sum())(jnp.ones((1, 2, 2, 1)))
+    assert sorted(gradient.ravel()) == [0, 0, 0, 1]
 
 
 def test_dense():

@@ -53,7 +53,7 @@ def setup(configure, bands, tmp_path_factory):
 
 def one_epoch(engine_type, config, feed):
     learner = Learner.of(config, feed.feeder, 3)
-    state = jax.jit(learner.start)(Settings.of(config))
+    state = jax.jit(learner.start)(Settings.of(config), np.zeros((1, 16, 16, 1), np.float32))
     engine = engine_type(feed, [Stream.of(config)], [Member(learner, state, 0)])
     engine.shuffle(1)
     engine.advance(0, STEPS)

@@ -12,6 +12,8 @@ from warpsweep.training.batches import Batch, Feeder, Stream
 from warpsweep.training.loop import EpochEnd, Outcome, PackLoop
 from warpsweep.training.step import Learner, Settings
 
+SAMPLE = np.random.default_rng(0).normal(size=(4, 16, 16, 1)).astype(np.float32)
+
 
 @pytest.fixture(scope="module", autouse=True)
 def ragged_chunks():
@@ -50,6 +52,7 @@ def pack(configure, bands):
         ("optimizer.momentum=0.5",),
         ("optimizer.weight_decay=0.1",),
         ("optimizer.lr=0.01",),
+        ("train.label_smoothing=0.2",),
     ]
     configs = [configure(*bands, "optimizer=sgd", "train.epochs=3", *own) for own in variations]
     assert len({config.program_key() for config in configs}) == 1
@@ -62,7 +65,7 @@ def weights(outcome):
 
 def test_every_traced_setting_changes_the_weights(pack):
     _, outcomes, _ = pack
-    assert len({weights(outcome).tobytes() for outcome in outcomes.values()}) == 8
+    assert len({weights(outcome).tobytes() for outcome in outcomes.values()}) == 9
 
 
 def test_a_trial_alone_has_the_same_bits_as_in_its_pack(pack):
@@ -128,7 +131,7 @@ def test_the_vmap_path_agrees_with_the_loop(pack):
 @pytest.mark.parametrize("loss", ["cross_entropy", "squared_error"])
 def test_metrics_cover_every_example_once(configure, bands, loss):
     frozen = "optimizer.lr=1e-30", "augment=none", "model=simard_mlp", "train.epochs=2"
-    config = configure(*bands, *frozen, f"train.loss={loss}")
+    config = configure(*bands, *frozen, f"train.loss={loss}", "train.label_smoothing=0.3")
     outcomes, metrics = train([config])
     data, net = load_dataset(config.data), build_model(config.model, 3)
     preprocessor = fit_preprocessor(config.preprocess, data.train.images)
@@ -154,15 +157,16 @@ def program_parts(config):
 def test_dropout_masks_change_with_the_step(configure, bands):
     config = configure(*bands, "model=simard_mlp", "model.dropout=0.5")
     _, learner = program_parts(config)
-    trial = learner.start(Settings.of(config))
+    trial = learner.start(Settings.of(config), SAMPLE)
     batch = Batch(np.ones((1, 16, 16, 4), np.float32), np.zeros(4, int), np.ones(4, bool))
     losses = [learner.objective(trial.params, trial._replace(step=n), batch)[0] for n in (0, 1, 0)]
     assert losses[0] == losses[2] != losses[1]
 
 
-@pytest.mark.parametrize("model", ["simard_cnn", "cifar_cnn"])
-def test_the_vmap_path_lowers_for_cuda_with_no_host_callback(configure, bands, model):
-    config = configure(*bands, f"model={model}")
+@pytest.mark.parametrize("choice", ["model=simard_cnn", "model=cifar_cnn", "experiment=cifar_best"])
+def test_the_vmap_path_lowers_for_cuda_with_no_host_callback(configure, bands, choice, monkeypatch):
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    config = configure(*bands, choice)
     feeder, learner = program_parts(config)
     data = load_dataset(config.data)
     shared = data.train, fit_preprocessor(config.preprocess, data.train.images)
@@ -170,7 +174,7 @@ def test_the_vmap_path_lowers_for_cuda_with_no_host_callback(configure, bands, m
     def first_chunk(settings, streams):
         orders = engines._shuffle_all(feeder, streams, 1)
         made = engines._make_all_batches(feeder, streams, orders, *shared, 0)
-        trials = jax.vmap(learner.start)(settings)
+        trials = jax.vmap(learner.start, (0, None))(settings, SAMPLE)
         return engines._advance_all(learner, trials, made, np.zeros(2, int), 2)
 
     arguments = engines._stack([Settings.of(config)] * 2), engines._stack([Stream.of(config)])

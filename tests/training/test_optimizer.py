@@ -16,6 +16,7 @@ STEPS = np.array([0, 9, 10, 19, 20, 39])
         ("step", [1, 1, 1, 1, 0.3, 0.3]),
         ("inverse_time", 1 / (1 + 0.1 * STEPS)),
         ("cosine", (1 + np.cos(np.pi * STEPS / 40)) / 2),
+        ("linear", 1 - STEPS / 40),
     ],
 )
 def test_schedules(configure, schedule, factors):
@@ -27,7 +28,7 @@ def test_schedules(configure, schedule, factors):
 
 def descend(config):
     """Three steps on w squared over two, from w = 1, for a kernel and for a bias."""
-    optimizer = make_optimizer(config, lambda step: 0.1)
+    optimizer = make_optimizer(config, lambda step: 0.1, output_axis=0, num_classes=10)
     params = {"kernel": np.ones((1, 1), np.float32), "bias": np.ones(1, np.float32)}
     state = optimizer.init(params)
     for _ in range(3):
@@ -58,3 +59,27 @@ def test_adamw(configure):
 
     config = configure("optimizer.weight_decay=0.5").optimizer
     assert descend(config) == pytest.approx((expected(0.5), expected(0)), rel=1e-4)
+
+
+@pytest.mark.parametrize("output_axis", [0, -1])
+def test_muon_orthogonalises_hidden_kernels_and_leaves_the_rest_to_adam(configure, output_axis):
+    settings = "lr=0.5", "adam_lr=0.02", "weight_decay=0.1", "nesterov=false"
+    config = configure("optimizer=muon", *(f"optimizer.{one}" for one in settings)).optimizer
+    optimizer = make_optimizer(config, lambda step: 0.25, output_axis, num_classes=3)
+    rng = np.random.default_rng(0)
+    shapes = {"conv": (3, 2, 2, 5), "hidden": (4, 6), "output": (3, 4), "bias": (4,)}
+    grads = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
+    stored = {name: np.moveaxis(grad, 0, output_axis) for name, grad in grads.items()}
+    params = {name: np.ones_like(grad) for name, grad in stored.items()}
+    updates, _ = optimizer.update(stored, optimizer.init(params), params)
+
+    for name, grad in grads.items():
+        if name in ("output", "bias"):
+            expected = -0.01 * np.sign(grad)  # Half of adam_lr, as the schedule is at half of lr.
+        else:
+            left, values, right = np.linalg.svd(grad.reshape(len(grad), -1), full_matrices=False)
+            values /= np.linalg.norm(values)
+            for _ in range(3):
+                values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+            expected = -0.25 * (((left * values) @ right).reshape(grad.shape) + 0.1)
+        np.testing.assert_allclose(np.moveaxis(updates[name], output_axis, 0), expected, atol=1e-4)

@@ -1,0 +1,55 @@
+"""Label smoothing, weight averaging and test-time flips, against their formulas."""
+
+import jax
+import numpy as np
+import pytest
+from scipy.special import log_softmax
+
+from warpsweep.training.batches import Batch, Feeder
+from warpsweep.training.step import Learner, Settings
+
+IMAGES = np.random.default_rng(0).normal(size=(6, 8, 8, 2)).astype(np.float32)
+BATCH = Batch(IMAGES.swapaxes(0, 3), np.arange(6) % 3, np.ones(6, bool))
+
+
+@pytest.fixture(scope="module")
+def begin(configure):
+    def begin(*overrides):
+        config = configure("train.batch_size=6", "train.epochs=2", *overrides)
+        learner = Learner.of(config, Feeder.of(config, (60, 8, 8, 2)), num_classes=3)
+        return learner, jax.jit(learner.start)(Settings.of(config), IMAGES)
+
+    return begin
+
+
+def test_the_objective_is_smoothed_and_the_recorded_loss_is_not(begin):
+    learner, trial = begin("model=simard_mlp", "train.label_smoothing=0.3")
+    objective, (recorded, _, _) = learner.objective(trial.params, trial, BATCH)
+    log_p = log_softmax(learner.logits(trial, BATCH.images), axis=1)
+    plain = -log_p[np.arange(6), BATCH.labels]
+    assert recorded == pytest.approx(plain.sum(), rel=1e-5)
+    assert objective == pytest.approx(0.7 * plain.mean() - 0.3 * log_p.mean(), rel=1e-5)
+
+
+def test_the_average_of_weights_and_statistics_is_what_is_scored(begin):
+    net = "model=modern_cnn", "model.channels=[4]", "optimizer=muon"
+    learner, trial = begin(*net, "train.averaging=0.1")  # Two of the 20 steps.
+    update, expected = jax.jit(learner.update), trial.variables
+    for weight in [1, 1, 1, 1, 4 / 5, 4 / 6, 4 / 7, 1 / 2, 1 / 2, 1 / 2]:
+        trial = update(trial, BATCH)
+        expected = jax.tree.map(
+            lambda old, new, weight=weight: old + weight * (new - old), expected, trial.variables
+        )
+    plain, untrained = begin(*net)
+    assert untrained.average == {}
+    holding_the_average = untrained._replace(params=expected.pop("params"), collections=expected)
+    scored = learner.logits(trial, BATCH.images)
+    np.testing.assert_allclose(scored, plain.logits(holding_the_average, BATCH.images), atol=1e-4)
+    assert abs(scored - plain.logits(trial._replace(average={}), BATCH.images)).max() > 0.01
+
+
+def test_a_test_flip_averages_with_the_left_to_right_mirror_image(begin):
+    plain, trial = begin("model=simard_mlp", "augment=crop_flip")
+    flipping, _ = begin("model=simard_mlp", "augment=crop_flip", "augment.test_flip=true")
+    sides = [plain.logits(trial, x.swapaxes(0, 3)) for x in (IMAGES, IMAGES[:, :, ::-1])]
+    np.testing.assert_allclose(flipping.logits(trial, BATCH.images), np.mean(sides, 0), atol=1e-6)
