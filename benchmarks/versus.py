@@ -42,7 +42,7 @@ def warpsweep(job: Job) -> tuple[Run, list[float]]:
     words = [f"{key}={','.join(map(str, values))}" for key, values in job.grid.items()]
     words += [f"experiment={job.experiment}", "wandb.mode=offline"]
     words += [f"train.epochs={job.epochs}", f"train.batch_size={job.batch_size}"]
-    words += ["data=npz"] if job.experiment == "cifar2015" else []
+    words += ["data=npz"] if job.is_cifar else []
     words += [f"data.path={job.path}"] if job.path else []
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(scratch, "out")
@@ -96,6 +96,11 @@ def all_work(mnist: str | None, noise: Path) -> dict[str, Work]:
         job = Job("simard2003", grid(*axes), epochs, 128, mnist)
         return {name: partial(whole_process, train, job) for name, train in trainers.items()}
 
+    def modern(epochs: int, rates: list[float], seeds: int) -> Work:
+        job = Job("cifar_fast", grid(rates, [0.0], ["gelu"], seeds), epochs, 128, str(noise))
+        trainers = {"warpsweep": warpsweep, BY_HAND: peer("pytorch_modern.py")}
+        return {name: partial(steady_state, train, job) for name, train in trainers.items()}
+
     cifar = Job("cifar2015", grid([0.003, 0.0065], [0.25, 0.5], ["relu"], 2), 6, 50, str(noise))
     return {
         "sweep": simard(two | sharing, 4, [0.05, 0.1, 0.2], *both, 2),
@@ -104,6 +109,8 @@ def all_work(mnist: str | None, noise: Path) -> dict[str, Work]:
         "elastic29": {name: partial(distortion, one, 29, 1) for name, one in libraries.items()},
         "elastic64": {name: partial(distortion, one, 64, 3) for name, one in libraries.items()},
         "cifar": {name: partial(steady_state, train, cifar) for name, train in two.items()},
+        "modern": modern(8, [0.04, 0.08], seeds=2),
+        "modern_trial": modern(16, [0.08], seeds=1),
         "small": simard(two | usual, 1, [0.1, 0.2], [0.25], ["tanh"], 1),
         "sweep64": simard(two, 4, [0.025, 0.05, 0.1, 0.2], *both, 4),
     }

@@ -12,11 +12,15 @@ from warpsweep.data import Dataset, load_dataset
 
 @dataclass(frozen=True)
 class Job:
-    experiment: str  # simard2003, on MNIST; or cifar2015, on an .npz archive.
+    experiment: str  # simard2003, on MNIST; or a CIFAR recipe, on an .npz archive.
     grid: dict[str, list]
     epochs: int
     batch_size: int
     path: str | None
+
+    @property
+    def is_cifar(self) -> bool:
+        return self.experiment.startswith("cifar")
 
     def trials(self) -> list[dict]:
         rows = itertools.product(*self.grid.values())
@@ -24,7 +28,7 @@ class Job:
 
     def dataset(self) -> Dataset:
         path = Path(self.path) if self.path else None
-        if self.experiment == "cifar2015":
+        if self.is_cifar:
             return load_dataset(DataConfig(source="npz", path=path))
         return load_dataset(DataConfig(source="mnist", path=path, val_fraction=1 / 6))
 

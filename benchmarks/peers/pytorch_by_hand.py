@@ -1,4 +1,4 @@
-"""The peer to beat: both nets in PyTorch, tuned by hand.
+"""The peer to beat: the two old nets in PyTorch, tuned by hand.
 
 Channels-last layers, data in memory and whitened once, the blur as two matrix products, one
 `grid_sample` a batch, a fused optimizer, and one single-threaded process a core. A lone trial gets
@@ -12,6 +12,7 @@ import json
 import math
 import multiprocessing
 import os
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 
@@ -118,7 +119,7 @@ def train(job: Job, threads: int, trials: list[dict]) -> list[float]:
     return accuracies
 
 
-def main() -> None:
+def main(load_splits: Callable[[Job], None], train: Callable[..., list[float]]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", type=Job.from_json)
     parser.add_argument("--share-batches", action="store_true")
@@ -140,4 +141,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(load_splits, train)

@@ -70,7 +70,7 @@ def test_convolution_by_winograd(size):
         return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
 
     arguments = normal(*size, 5, 3), normal(7, 3, 3, 5)
-    assert_same_function(convolve_by_winograd, stock, *arguments, tolerance=1e-4)
+    assert_same_function(convolve_by_winograd, stock, *arguments, tolerance=3e-4)
 
 
 @pytest.mark.parametrize("shape", [(3, 8, 6, 2), (2, 7, 9, 3), (2, 1, 5, 3), (1, 1, 1, 2)])

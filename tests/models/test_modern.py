@@ -27,9 +27,8 @@ def stock_logits(variables, x, patch, stride):
 
     params, fitted = variables["params"], variables["frozen"]["whitening"]["projection"]
     edges = jax.lax.padtype_to_pads(x.shape[1:3], (patch,) * 2, (stride,) * 2, "SAME")
-    filters = fitted["filters"].reshape(-1, patch, patch, x.shape[-1]).swapaxes(1, 2)
-    x = conv(np.pad(x, [(0, 0), *edges, (0, 0)], "edge"), filters, stride, "VALID")
-    x = nn.gelu(x + fitted["offsets"])
+    x = conv(np.pad(x, [(0, 0), *edges, (0, 0)], "edge"), fitted["kernel"], stride, "VALID")
+    x = nn.gelu(x + fitted["bias"])
     for group in (1, 2):
         x = conv(x, params[f"conv{group}a"]["kernel"])
         x = nn.max_pool(x, (2, 2), (2, 2)) if group == 2 or stride == 1 else x

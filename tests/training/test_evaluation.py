@@ -1,8 +1,10 @@
+import jax
 import numpy as np
 import pytest
 
 from warpsweep.data import Preprocessor, Split
-from warpsweep.training.evaluation import evaluation_arrays, score_split
+from warpsweep.models import CifarCNN, ModernCNN, SimardCNN
+from warpsweep.training.evaluation import first_filters, score_split
 from warpsweep.training.step import Scores
 
 
@@ -38,6 +40,16 @@ def test_filters_are_found_in_built_in_and_stock_layouts(layer, store, channels)
     count = 3 if "onv" in layer else 25 * channels  # Either makes the kernel's shape ambiguous.
     filters = np.random.default_rng(0).random((count, 5, 5, channels), np.float32)
     params = {"Block_0": {"kernel": np.ones((3, 3, 8, 8))}, layer: {"kernel": store(filters)}}
-    val = Split(np.zeros((1, 5, 5, channels), np.uint8), np.zeros(1, np.int32))
-    arrays = evaluation_arrays(params, Scores(*np.zeros((3, 1))), val)
-    np.testing.assert_array_equal(arrays["filters"], filters[:64])
+    found = first_filters(params, (5, 5, channels), outputs_first=layer.islower())
+    np.testing.assert_array_equal(found, filters[:64])
+
+
+@pytest.mark.parametrize(
+    ("net", "shape"),
+    [(SimardCNN, (5, 5, 5, 3)), (CifarCNN, (32, 5, 5, 3)), (ModernCNN, (32, 4, 4, 3))],
+)
+def test_a_later_3x3_kernel_is_not_taken_for_one_on_three_colours(net, shape):
+    images = np.zeros((1, 16, 16, 3), np.float32)
+    shapes = jax.eval_shape(lambda: net(10).init(jax.random.key(0), images, train=False))
+    variables = jax.tree.map(lambda leaf: np.zeros(leaf.shape), shapes)
+    assert first_filters(variables, (16, 16, 3), outputs_first=True).shape == shape

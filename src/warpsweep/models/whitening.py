@@ -27,9 +27,9 @@ class PatchWhitening(nn.Module):
         if self.components is None:
             return jnp.concatenate([patches, -patches], axis=2)
         fitted = self.variable("frozen", "projection", self._fit, patches).value
-        filters, offsets = fitted["filters"], fitted["offsets"]
+        filters = fitted["kernel"].reshape(-1, patches.shape[2])
         stacked = jnp.broadcast_to(filters, (*patches.shape[:2], *filters.shape))
-        whitened: jax.Array = stacked @ patches + offsets[:, None]
+        whitened: jax.Array = stacked @ patches + fitted["bias"][:, None]
         return whitened
 
     def _fit(self, patches: jax.Array) -> dict[str, jax.Array]:
@@ -38,11 +38,11 @@ class PatchWhitening(nn.Module):
         covariance = jnp.matmul((rows - mean).T, rows - mean, precision="highest") / len(rows)
         variances, directions = jnp.linalg.eigh(covariance)
         floor = _VARIANCE_FLOOR * variances.mean() + 1e-12  # Blank images have no variance at all.
-        leading = (directions / jnp.sqrt(jnp.maximum(variances, 0) + floor)).T[::-1][
-            : self.components
-        ]
+        scaled = directions / jnp.sqrt(jnp.maximum(variances, 0) + floor)
+        leading = scaled.T[::-1][: self.components]
         filters = jnp.vstack([leading, -leading])
-        return {"filters": filters, "offsets": -filters @ mean}
+        kernel = filters.reshape(len(filters), self.size, self.size, -1)
+        return {"kernel": kernel, "bias": -filters @ mean}
 
 
 def _patches(x: jax.Array, size: int, stride: int) -> jax.Array:
@@ -51,5 +51,5 @@ def _patches(x: jax.Array, size: int, stride: int) -> jax.Array:
     height, width = spans = [(count - 1) * stride + 1 for count in counts]
     extra = [span + size - 1 - side for span, side in zip(spans, x.shape, strict=False)]
     x = jnp.pad(x, [*((n // 2, n - n // 2) for n in extra), (0, 0), (0, 0)], "edge")
-    rows = jnp.concatenate([x[y : y + height : stride] for y in range(size)], axis=2)
-    return jnp.concatenate([rows[:, at : at + width : stride] for at in range(size)], axis=2)
+    rows = jnp.concatenate([x[:, at : at + width : stride] for at in range(size)], axis=2)
+    return jnp.concatenate([rows[at : at + height : stride] for at in range(size)], axis=2)

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from warpsweep.models.convolution import times_constant
 
-# Rounding errors grow quickly with the tile. At 8 they are about 1e-5 of a typical output.
+# Rounding errors grow quickly with the tile. At 8 they average 2e-5 of a typical output.
 _LARGEST_TILE = 8
 # Up to this many pixels, one product transforms both axes faster than two would.
 _PIXELS_AT_ONCE = 16

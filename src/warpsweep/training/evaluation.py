@@ -56,7 +56,7 @@ def accuracy(scores: Scores, split: Split) -> float:
     return float(np.mean(scores.prediction == split.labels))
 
 
-def evaluation_arrays(params: Any, scores: Scores, val: Split) -> dict[str, NDArray[Any]]:
+def evaluation_arrays(scores: Scores, val: Split) -> dict[str, NDArray[Any]]:
     mistakes = np.flatnonzero(scores.prediction != val.labels)
     worst = mistakes[np.argsort(-scores.confidence[mistakes], kind="stable")][:_MISTAKES_KEPT]
     return {
@@ -65,30 +65,24 @@ def evaluation_arrays(params: Any, scores: Scores, val: Split) -> dict[str, NDAr
         "val_confidence": scores.confidence,
         "mistake_indices": worst,
         "mistake_images": val.images[worst],
-        "filters": _first_filters(params, val.images.shape[1:]),
     }
 
 
-def _first_filters(params: Any, image_shape: tuple[int, ...]) -> NDArray[Any]:
-    """Up to 64 of the first layer's filters, as (count, height, width, channels)."""
-    filters = next(_kernels_on_images(params, *image_shape), np.zeros((0, *image_shape)))
-    return filters[:64].astype(np.float32)
-
-
-def _kernels_on_images(
-    params: Any, height: int, width: int, channels: int
-) -> Iterator[NDArray[Any]]:
-    """The kernels whose shape fits the images, likeliest first.
+def first_filters(
+    variables: Any, image_shape: tuple[int, ...], *, outputs_first: bool
+) -> NDArray[Any]:
+    """Up to 64 filters, as (count, height, width, channels), of the first kernel that fits images.
 
     Flax's layers keep their outputs last, and the built-in ones keep them first.
     """
-    arrays = [np.asarray(array) for array in jax.tree.leaves(params)]
-    convolutions, pixels = [a for a in arrays if a.ndim == 4], height * width * channels
-    yield from (a.transpose(3, 0, 1, 2) for a in convolutions if a.shape[2] == channels)
-    yield from (a for a in convolutions if a.shape[3] == channels)
-    for kernel in (a for a in arrays if a.ndim == 2):
-        # Where the kernel is square, only the built-in net's name for the layer tells them apart.
-        if kernel.shape[1] == pixels and "hidden" in params:
-            yield kernel.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
-        elif len(kernel) == pixels:
-            yield kernel.T.reshape(-1, height, width, channels)
+    height, width, channels = image_shape
+    kernels = [np.asarray(array) for array in jax.tree.leaves(variables) if np.ndim(array) > 1]
+    if not outputs_first:
+        kernels = [np.moveaxis(kernel, -1, 0) for kernel in kernels]
+    found = [kernel for kernel in kernels if kernel.ndim == 4 and kernel.shape[3] == channels]
+    for kernel in (k for k in kernels if k.shape[1:] == (height * width * channels,)):
+        if outputs_first:
+            found.append(kernel.reshape(-1, channels, height, width).transpose(0, 2, 3, 1))
+        else:
+            found.append(kernel.reshape(-1, *image_shape))
+    return (found[0][:64] if found else np.zeros((0, *image_shape))).astype(np.float32)

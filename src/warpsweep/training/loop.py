@@ -12,7 +12,7 @@ from warpsweep.config import Config
 from warpsweep.data import Dataset, Preprocessor, Split, subset
 from warpsweep.training.batches import Feeder, Stream
 from warpsweep.training.engines import Feed, LoopEngine, Member, VmapEngine
-from warpsweep.training.evaluation import accuracy, evaluation_arrays, score_split
+from warpsweep.training.evaluation import accuracy, evaluation_arrays, first_filters, score_split
 from warpsweep.training.step import Learner, Scores, Settings, TrialState
 
 # A module is initialised on about this much of the training split, which it may fit itself to.
@@ -152,10 +152,15 @@ class PackLoop:
             if is_last:
                 outcome = outcome._replace(
                     test_accuracy=accuracy(test[trial], self._dataset.test),
-                    evaluation=evaluation_arrays(state.params, val[trial], self._dataset.val),
+                    evaluation=self._evaluation(trial, state, val[trial]),
                 )
             yield outcome
         self._repack({})
+
+    def _evaluation(self, trial: int, state: TrialState, val: Scores) -> dict[str, Any]:
+        shape, is_built_in = self._feed.feeder.image_shape, self._configs[trial].model.is_built_in
+        filters = first_filters(state.scored_variables, shape, outputs_first=is_built_in)
+        return evaluation_arrays(val, self._dataset.val) | {"filters": filters}
 
     def _drop(self, diverged: Sequence[int]) -> Iterator[EpochEnd | Outcome]:
         if not diverged:
