@@ -2,7 +2,7 @@
 
     python benchmarks/recipes.py [--mnist FOLDER] [--cifar FOLDER] [--only EXPERIMENT...]
 
-Trials, times and the figure are left in multirun/recipes. What is there already is not run again.
+The trials and the figure are left in multirun/recipes.
 """
 
 import argparse
@@ -58,22 +58,21 @@ def measure(name: str, data: list[str]) -> Row:
     """The last seed trains alone and is timed. The others share the machine."""
     recipe, folder, overrides = RECIPES[name], ROOT / name, [f"experiment={name}", *data]
     shared = recipe.seeds if recipe.timed_epochs else recipe.seeds - 1
-    if not (record := folder / "seconds.txt").exists():
-        sweep = "-m", f"seed=range({shared})", f"hydra.sweep.dir={folder}/shared"
-        run_python(["-m", "warpsweep", "train", *sweep, *overrides])
-        if epochs := recipe.timed_epochs:
-            one, many = (seconds_to_train(*overrides, f"train.epochs={n}") for n in (1, epochs))
-            all_epochs = read_trials([folder])[0].config.train.epochs
-            seconds = one + (many - one) * (all_epochs - 1) / (epochs - 1)
-        else:
-            seconds = seconds_to_train(
-                *overrides, f"seed={shared}", f"hydra.run.dir={folder}/alone"
-            )
-        record.write_text(f"{seconds:.1f}")
+    sweep = "-m", f"seed=range({shared})", f"hydra.sweep.dir={folder}/shared"
+    run_python(["-m", "warpsweep", "train", *sweep, "wandb.mode=offline", *overrides])
+    if epochs := recipe.timed_epochs:
+        one, many = (seconds_to_train(*overrides, f"train.epochs={n}") for n in (1, epochs))
+        all_epochs = read_trials([folder])[0].config.train.epochs
+        seconds = one + (many - one) * (all_epochs - 1) / (epochs - 1)
+    else:
+        seconds = seconds_to_train(*overrides, f"seed={shared}", f"hydra.run.dir={folder}/alone")
+    return read_row(name, seconds, folder)
+
+
+def read_row(name: str, seconds: float, folder: Path) -> Row:
     trials = sorted(read_trials([folder]), key=lambda trial: trial.config.seed)
     val = [100 * trial.result.val_accuracy for trial in trials]
-    test = [100 * trial.result.test_accuracy for trial in trials]
-    return Row(name, float(record.read_text()), val, test)
+    return Row(name, seconds, val, [100 * trial.result.test_accuracy for trial in trials])
 
 
 def plot(axes: Axes, title: str, rows: list[Row]) -> None:
@@ -90,6 +89,24 @@ def plot(axes: Axes, title: str, rows: list[Row]) -> None:
     axes.grid(True)
 
 
+def present(rows: list[Row], *, cifar_is_copy: bool) -> None:
+    def cells(row: Row) -> list[str]:
+        spreads = (f"{fmean(scores):.2f} ± {stdev(scores):.2f}" for scores in (row.val, row.test))
+        each = ", ".join(f"{score:.2f}" for score in row.test)
+        return [f"`{row.name}`", f"{row.seconds:,.0f}", *spreads, each]
+
+    print_table(
+        ["Experiment", "Seconds", "Validation, %", "Test, %", "Each seed"], map(cells, rows)
+    )
+    titles = {"mnist": "MNIST", "cifar": "CIFAR-10 (JPEG copy)" if cifar_is_copy else "CIFAR-10"}
+    shown = dict.fromkeys(RECIPES[row.name].data for row in rows)
+    with house_style():
+        figure = Figure((4 * len(shown), 3), layout="constrained")
+        for axes, key in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
+            plot(axes, titles[key], [row for row in rows if RECIPES[row.name].data == key])
+        save(figure, ROOT / "accuracy-and-time.png")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--mnist", help="the four archives; downloaded if left out")
@@ -100,23 +117,10 @@ def main() -> None:
         "mnist": [f"data.path={args.mnist}"] if args.mnist else [],
         "cifar": ["data=folder", f"data.path={args.cifar}"] if args.cifar else [],
     }
+    for folder in filter(Path.exists, (ROOT / name for name in args.only)):
+        parser.error(f"{folder} holds an earlier run, which would spoil the timing. Move it away")
     rows = [measure(name, data[RECIPES[name].data]) for name in args.only]
-
-    def cells(row: Row) -> list[str]:
-        spreads = (f"{fmean(scores):.2f} ± {stdev(scores):.2f}" for scores in (row.val, row.test))
-        each = ", ".join(f"{score:.2f}" for score in row.test)
-        return [f"`{row.name}`", f"{row.seconds:,.0f}", *spreads, each]
-
-    print_table(
-        ["Experiment", "Seconds", "Validation, %", "Test, %", "Each seed"], map(cells, rows)
-    )
-    titles = {"mnist": "MNIST", "cifar": "CIFAR-10 (JPEG copy)" if args.cifar else "CIFAR-10"}
-    shown = dict.fromkeys(RECIPES[name].data for name in args.only)
-    with house_style():
-        figure = Figure((4 * len(shown), 3), layout="constrained")
-        for axes, key in zip(figure.subplots(1, len(shown), squeeze=False)[0], shown, strict=True):
-            plot(axes, titles[key], [row for row in rows if RECIPES[row.name].data == key])
-        save(figure, ROOT / "accuracy-and-time.png")
+    present(rows, cifar_is_copy=bool(args.cifar))
 
 
 if __name__ == "__main__":

@@ -1,20 +1,18 @@
 # @package _global_
+# A wider modern net on CIFAR-10, within 20 minutes on two cores.
+#
+#   warpsweep train experiment=cifar_best
+#
+# It is cifar_fast for longer, with larger shifts and a first convolution at full resolution.
 defaults:
   - override /data: cifar10
   - override /preprocess: standardize
   - override /augment: shift_flip
-  - override /model: modern_cnn
+  - override /model: modern_wide
   - override /optimizer: muon
-
-model:
-  channels: [64, 128, 192]
 
 augment:
   crop_padding: 3
-
-optimizer:
-  lr: 0.07
-  weight_decay: 0.05
 
 train:
   epochs: 18

@@ -4,9 +4,9 @@ defaults:
   - _self_
 
 kind: muon
-lr: 0.08
+lr: 0.07
 adam_lr: 0.04
 momentum: 0.8
 nesterov: true
-weight_decay: 0.06
+weight_decay: 0.05
 schedule: linear

@@ -39,3 +39,10 @@ def test_the_table_of_a_study_has_its_trials_scores(bands, read_json, tmp_path):
     errors = ", ".join(f"{100 - 100 * result['test_accuracy']:.2f}" for result in results)
     assert row.endswith(f"| {errors} | 0.4 |")
     assert len(table.splitlines()) == 2 + 8
+
+
+def test_a_recipe_too_short_for_a_small_folder_says_so(warpsweep, bands, tmp_path):
+    recipe = "train", "experiment=mnist_fast", *bands, "model=simard_mlp", "wandb.mode=disabled"
+    assert "steps on these images" in warpsweep(*recipe, cwd=tmp_path).stderr
+    chosen = warpsweep(*recipe, "train.epochs=1", "hydra.run.dir=chosen", cwd=tmp_path)
+    assert "steps on these images" not in chosen.stderr

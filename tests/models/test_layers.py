@@ -63,13 +63,14 @@ def test_convolution_by_fourier(shape, size):
     assert_same_function(convolve_by_fourier, stock_conv, normal(*shape), kernel)
 
 
-@pytest.mark.parametrize("size", [(1, 1), (4, 4), (1, 5), (7, 3), (16, 16), (9, 17), (61, 8)])
-def test_convolution_by_winograd(size):
+@pytest.mark.parametrize("size", [(1, 1), (4, 4), (7, 3), (16, 16), (61, 17)])
+@pytest.mark.parametrize("batch", [3, 4], ids=["tiles in the batch", "a kernel a tile"])
+def test_convolution_by_winograd(size, batch):
     def stock(x, kernel):
         layout = "HWCN", "OHWI", "HWCN"
         return jax.lax.conv_general_dilated(x, kernel, (1, 1), "SAME", dimension_numbers=layout)
 
-    arguments = normal(*size, 5, 3), normal(7, 3, 3, 5)
+    arguments = normal(*size, 5, batch), normal(7, 3, 3, 5)
     assert_same_function(convolve_by_winograd, stock, *arguments, tolerance=3e-4)
 
 

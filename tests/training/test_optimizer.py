@@ -28,7 +28,7 @@ def test_schedules(configure, schedule, factors):
 
 def descend(config):
     """Three steps on w squared over two, from w = 1, for a kernel and for a bias."""
-    optimizer = make_optimizer(config, lambda step: 0.1, output_axis=0, num_classes=10)
+    optimizer = make_optimizer(config, lambda step: 0.1, is_built_in=True, num_classes=10)
     params = {"kernel": np.ones((1, 1), np.float32), "bias": np.ones(1, np.float32)}
     state = optimizer.init(params)
     for _ in range(3):
@@ -65,9 +65,11 @@ def test_adamw(configure):
 def test_muon_orthogonalises_hidden_kernels_and_leaves_the_rest_to_adam(configure, output_axis):
     settings = "lr=0.5", "adam_lr=0.02", "weight_decay=0.1", "nesterov=false"
     config = configure("optimizer=muon", *(f"optimizer.{one}" for one in settings)).optimizer
-    optimizer = make_optimizer(config, lambda step: 0.25, output_axis, num_classes=3)
+    optimizer = make_optimizer(config, lambda step: 0.25, output_axis == 0, num_classes=3)
     rng = np.random.default_rng(0)
     shapes = {"conv": (3, 2, 2, 5), "hidden": (4, 6), "output": (3, 4), "bias": (4,)}
+    if output_axis == 0:
+        shapes["hidden"] = (3, 6)  # As many units as classes, which a built-in net may have.
     grads = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
     stored = {name: np.moveaxis(grad, 0, output_axis) for name, grad in grads.items()}
     params = {name: np.ones_like(grad) for name, grad in stored.items()}

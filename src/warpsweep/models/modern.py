@@ -1,6 +1,7 @@
 """A small BatchNorm net for any image size, after Jordan's airbench (arXiv 2404.00498)."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -34,10 +35,14 @@ class ModernCNN(nn.Module):
         self._check_settings()
         act = activation(self.activation)
 
+        # Lower at first, so that even a run of a few steps forgets the initial statistics.
+        steps = self.variable("batch_stats", "steps", jnp.zeros, ())
+        momentum: Any = jnp.minimum(steps.value / (steps.value + 4), _STATISTICS_MOMENTUM)
+        if train:
+            steps.value += 1
+
         def norm(x: jax.Array, name: str) -> jax.Array:
-            layer = nn.BatchNorm(
-                not train, axis=2, momentum=_STATISTICS_MOMENTUM, use_scale=False, name=name
-            )
+            layer = nn.BatchNorm(not train, axis=2, momentum=momentum, use_scale=False, name=name)
             normalised: jax.Array = layer(x)
             return normalised
 

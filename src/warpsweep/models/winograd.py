@@ -1,7 +1,7 @@
 """Padded 3x3 convolution by Winograd's method, on (height, width, channels, batch) arrays.
 
 Along each axis, a tile of m outputs takes m + 2 multiplications rather than 3m, so an 8x8 tile
-takes under a fifth of the usual number. Every stage is a matrix product, and none needs a copy.
+takes under a fifth of the usual number. Every stage is a matrix product.
 """
 
 import math
@@ -26,8 +26,9 @@ class _Axis(NamedTuple):
     """The transforms along one axis. A point and a tile share an index, the point first."""
 
     of_input: Matrix  # (points x tiles, side)
-    of_kernel: Matrix  # (points x tiles, 3)
+    of_kernel: Matrix  # (points, 3)
     to_output: Matrix  # (side, points x tiles)
+    tiles: int
 
 
 def convolve_by_winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
@@ -42,15 +43,26 @@ def convolve_by_winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
     else:
         x = _times(across.of_input, x.reshape(height, width, -1))
         x = _times(down.of_input, x.reshape(height, -1))
-    y = _mix_channels(
-        np.kron(down.of_kernel, across.of_kernel), kernel, x.reshape(-1, channels, batch)
-    )
+    y = _mix_tiles(down, across, kernel, x.reshape(-1, channels, batch))
     if at_once:
         y = _times(np.kron(down.to_output, across.to_output), y.reshape(math.prod(points), -1))
     else:
         y = _times(down.to_output, y.reshape(points[0], -1))
         y = _times(across.to_output, y.reshape(height, points[1], -1))
     return y.reshape(height, width, -1, batch)
+
+
+def _mix_tiles(down: _Axis, across: _Axis, kernel: jax.Array, x: jax.Array) -> jax.Array:
+    """Copy the kernel for each tile, or move the tiles into the batch: whichever copies less."""
+    _, channels, batch = x.shape
+    if len(kernel) <= 2 * batch:
+        copies = (axis.of_kernel.repeat(axis.tiles, axis=0) for axis in (down, across))
+        return _mix_channels(np.kron(*copies), kernel, x)
+    points, tiles = (len(down.of_kernel), len(across.of_kernel)), (down.tiles, across.tiles)
+    x = x.reshape(points[0], tiles[0], points[1], tiles[1], channels, batch)
+    x = x.transpose(0, 2, 4, 1, 3, 5).reshape(math.prod(points), channels, -1)
+    y = _mix_channels(np.kron(down.of_kernel, across.of_kernel), kernel, x)
+    return y.reshape(*points, len(kernel), *tiles, batch).transpose(0, 3, 1, 4, 2, 5)
 
 
 @cache
@@ -71,8 +83,7 @@ def _axis(side: int) -> _Axis:
         of_input[:, index, first : first + points] = np.linalg.inv(evaluation(points)).T
         to_output[first : first + tile, :, index] = evaluation(tile).T
     unpadded = of_input[..., 1 : side + 1].reshape(-1, side)
-    of_kernel = evaluation(3).repeat(tiles, axis=0)
-    return _Axis(unpadded, of_kernel, to_output[:side].reshape(side, -1))
+    return _Axis(unpadded, evaluation(3), to_output[:side].reshape(side, -1), tiles)
 
 
 # XLA's fast product does not take a transposed left side, which is what autodiff would give it.

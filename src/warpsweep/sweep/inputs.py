@@ -11,9 +11,12 @@ from warpsweep.config import Config, DataConfig, PreprocessConfig
 from warpsweep.data import Preprocessor, check_preprocess, fit_preprocessor, load_dataset
 from warpsweep.errors import InputError
 from warpsweep.store import TrialFolder
+from warpsweep.sweep.overrides import key_of
 from warpsweep.sweep.trial import Trial
 
 log = logging.getLogger(__name__)
+
+_FEW_STEPS = 50
 
 latest_dataset = lru_cache(maxsize=1)(load_dataset)
 
@@ -47,6 +50,18 @@ class Inputs:
             _check(trial.config, self.summaries[trial.config.data])
             if trial.original:
                 _check_rerun(trial.original, trial.config, self.summaries[trial.config.data])
+        self._notice_few_steps(trials)
+
+    def _notice_few_steps(self, trials: Sequence[Trial]) -> None:
+        """A recipe's epochs were chosen for its own data, which may be a hundred times larger."""
+        for trial in trials:
+            steps = _steps(trial.config, self.summaries[trial.config.data])
+            if steps < _FEW_STEPS and "train.epochs" not in map(key_of, trial.overrides):
+                log.warning(
+                    f"train.epochs={trial.config.train.epochs} is only {steps} steps on these "
+                    "images, too few to learn much. Raise it, or lower train.batch_size"
+                )
+                return
 
     def save_preprocessors(self, trials: Sequence[Trial]) -> None:
         for trial in sorted(trials, key=lambda trial: trial.config.data.model_dump_json()):
@@ -95,8 +110,13 @@ def _check(config: Config, summary: DataSummary) -> None:
             "image out of view"
         )
     check_preprocess(config.preprocess, summary.train_shape[1:])
-    if math.ceil(examples / config.train.batch_size) * config.train.epochs >= 2**31:
+    if _steps(config, summary) >= 2**31:
         raise InputError(f"train.epochs={config.train.epochs} is past the limit of 2**31 steps")
+
+
+def _steps(config: Config, summary: DataSummary) -> int:
+    examples = config.train.examples_of(summary.train_shape[0])
+    return math.ceil(examples / config.train.batch_size) * config.train.epochs
 
 
 def _notice_edited_modules(earlier: Sequence[Trial]) -> None:

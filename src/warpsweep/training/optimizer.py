@@ -1,6 +1,8 @@
 """Optimizers and learning-rate schedules. Traced fields of the config may be JAX tracers."""
 
+import math
 from functools import partial
+from typing import Any
 
 import jax
 import optax
@@ -27,9 +29,8 @@ def make_schedule(config: OptimizerConfig, steps_per_epoch: int, epochs: int) ->
 
 
 def make_optimizer(
-    config: OptimizerConfig, schedule: optax.Schedule, output_axis: int, num_classes: int
+    config: OptimizerConfig, schedule: optax.Schedule, is_built_in: bool, num_classes: int
 ) -> optax.GradientTransformation:
-    """`output_axis` is where the model's kernels keep their outputs: 0 or -1."""
     match config.kind:
         case "sgd":
             return optax.chain(
@@ -53,20 +54,24 @@ def make_optimizer(
                 nesterov=config.nesterov,
                 adam_learning_rate=lambda step: schedule(step) / config.lr * config.adam_lr,
                 muon_weight_dimension_numbers=partial(
-                    jax.tree.map, partial(_as_matrix, output_axis, num_classes)
+                    jax.tree.map_with_path, partial(_as_matrix, is_built_in, num_classes)
                 ),
             )
 
 
 def _as_matrix(
-    output_axis: int, num_classes: int, array: jax.Array
+    is_built_in: bool, num_classes: int, path: tuple[Any, ...], array: jax.Array
 ) -> optax.contrib.MuonDimensionNumbers | None:
     """How Muon is to flatten a kernel. None leaves a bias or the output layer to Adam."""
-    if array.ndim < 2 or (array.ndim == 2 and array.shape[output_axis] == num_classes):
+    if array.ndim < 2:
         return None
-    inputs = list(range(array.ndim))
-    outputs = inputs.pop(output_axis)
-    return optax.contrib.MuonDimensionNumbers(inputs, outputs)
+    axes = list(range(array.ndim))
+    if is_built_in:
+        is_output, outputs = path[0].key == "output", axes.pop(0)
+    else:
+        is_dense = math.prod(array.shape[:-2]) == 1  # Or a 1x1 convolution.
+        is_output, outputs = is_dense and array.shape[-1] == num_classes, axes.pop()
+    return None if is_output else optax.contrib.MuonDimensionNumbers(axes, outputs)
 
 
 def _kernels(params: optax.Params) -> optax.Params:

@@ -183,5 +183,4 @@ class Learner:
     def _optimizer(self, settings: Settings) -> tuple[optax.GradientTransformation, optax.Schedule]:
         config = self.optimizer.with_values(settings.optimizer)
         schedule = make_schedule(config, self.steps_per_epoch, self.train.epochs)
-        output_axis = 0 if self.model.is_built_in else -1
-        return make_optimizer(config, schedule, output_axis, self.num_classes), schedule
+        return make_optimizer(config, schedule, self.model.is_built_in, self.num_classes), schedule
