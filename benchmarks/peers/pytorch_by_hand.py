@@ -35,7 +35,7 @@ splits: list[tuple[torch.Tensor, torch.Tensor]] = []  # Forked workers inherit t
 def load_splits(job: Job) -> None:
     data = job.dataset()
     if job.experiment == "cifar2015":
-        zca = PreprocessConfig(name="zca", contrast=True, standardize=False, zca_epsilon=0.1)
+        zca = PreprocessConfig(name="zca", contrast=True, standardize=False, zca_epsilon=1.0)
         whiten = fit_preprocessor(zca, data.train.images).apply
     for images, labels in (data.train, data.val, data.test):
         if job.experiment == "cifar2015":
