@@ -80,7 +80,7 @@ def plot(axes: Axes, title: str, rows: list[Row]) -> None:
         colour = VERDICT_COLORS["worse" if RECIPES[row.name].timed_epochs else "best"]
         axes.scatter([row.seconds] * len(row.test), row.test, 14, colour, alpha=0.5, linewidths=0)
         mean = row.seconds, fmean(row.test)
-        axes.scatter(*mean, 160, colour, "_")
+        axes.scatter(*mean, 160, colour, marker="_")
         axes.annotate(row.name, mean, (9, 0), textcoords="offset points", va="center")
     times = [row.seconds for row in rows]
     axes.set(title=title, xscale="log", xlim=(min(times) / 2, max(times) * 4))

@@ -84,7 +84,7 @@ class Elastic:
 @torch.inference_mode()
 def evaluate(net: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> tuple[float, float]:
     net.eval()
-    size = 2**17 // images[0].numel() if DEVICE == "cpu" else 2000
+    size = 128 if DEVICE == "cpu" else 2000
     logits = torch.cat([net(batch.permute(0, 3, 1, 2)) for batch in images.split(size)])
     net.train()
     loss = functional.cross_entropy(logits, labels).item()

@@ -19,7 +19,7 @@ class Echo:
 @pytest.mark.parametrize("count", [1, 8, 9, 80, 81, 170])
 def test_every_example_is_scored_once_and_in_order(count):
     labels = np.arange(count, dtype=np.int32)
-    images = np.broadcast_to(labels.astype(np.uint8)[:, None, None, None], (count, 128, 128, 1))
+    images = np.broadcast_to(labels.astype(np.uint8)[:, None, None, None], (count, 256, 256, 1))
     unchanged = Preprocessor(np.zeros(1, np.float32))
     (scores,) = score_split(Echo(), Split(images, labels), unchanged, lambda: None)
     np.testing.assert_array_equal(scores.prediction, labels)
@@ -46,7 +46,7 @@ def test_filters_are_found_in_built_in_and_stock_layouts(layer, store, channels)
 
 @pytest.mark.parametrize(
     ("net", "shape"),
-    [(SimardCNN, (5, 5, 5, 3)), (CifarCNN, (32, 5, 5, 3)), (ModernCNN, (32, 4, 4, 3))],
+    [(SimardCNN, (5, 5, 5, 3)), (CifarCNN, (32, 5, 5, 3)), (ModernCNN, (24, 4, 4, 3))],
 )
 def test_a_later_3x3_kernel_is_not_taken_for_one_on_three_colours(net, shape):
     images = np.zeros((1, 16, 16, 3), np.float32)

@@ -13,7 +13,9 @@ from warpsweep.training.batches import network_input
 from warpsweep.training.engines import Engine
 from warpsweep.training.step import Scores
 
-_VALUES_A_BATCH = 2**17
+_VALUES_A_BATCH = 2**19
+# Small images gain nothing from more, and their activations would fall out of the cache.
+_LARGEST_BATCH = 128
 # Preprocessed together, since ZCA reads its whole matrix however few the images.
 _BATCHES_A_BLOCK = 10
 _MISTAKES_KEPT = 32
@@ -21,7 +23,8 @@ _MISTAKES_KEPT = 32
 
 def scoring_batch_size(image_shape: tuple[int, ...]) -> int:
     """A power of two, independent of the training batch size so that scores are too."""
-    return 1 << (max(1, _VALUES_A_BATCH // math.prod(image_shape)).bit_length() - 1)
+    fitting = min(max(1, _VALUES_A_BATCH // math.prod(image_shape)), _LARGEST_BATCH)
+    return 1 << (fitting.bit_length() - 1)
 
 
 def score_split(
