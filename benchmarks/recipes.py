@@ -29,8 +29,8 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "simard2003": Recipe("mnist", timed_epochs=15),
-    "simard2003_adamw": Recipe("mnist", timed_epochs=15),
+    "simard2003": Recipe("mnist", timed_epochs=10),
+    "simard2003_adamw": Recipe("mnist", timed_epochs=10),
     "mnist_fast": Recipe("mnist"),
     "mnist_best": Recipe("mnist"),
     "cifar2015": Recipe("cifar", seeds=2, timed_epochs=2),

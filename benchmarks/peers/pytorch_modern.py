@@ -12,7 +12,7 @@ from pytorch_by_hand import DEVICE, evaluate, main, splits
 from torch import nn
 from torch.nn import functional
 
-WIDTHS, SHIFT = (24, 64, 128), 2
+WIDTHS, SHIFT = (32, 64, 128), 2
 
 
 def load_splits(job: Job) -> None:

@@ -15,6 +15,6 @@ defaults:
   - override /optimizer: muon
 
 train:
-  epochs: 4
+  epochs: 3
   batch_size: 128
   label_smoothing: 0.2

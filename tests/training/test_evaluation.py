@@ -46,7 +46,7 @@ def test_filters_are_found_in_built_in_and_stock_layouts(layer, store, channels)
 
 @pytest.mark.parametrize(
     ("net", "shape"),
-    [(SimardCNN, (5, 5, 5, 3)), (CifarCNN, (32, 5, 5, 3)), (ModernCNN, (24, 4, 4, 3))],
+    [(SimardCNN, (5, 5, 5, 3)), (CifarCNN, (32, 5, 5, 3)), (ModernCNN, (32, 4, 4, 3))],
 )
 def test_a_later_3x3_kernel_is_not_taken_for_one_on_three_colours(net, shape):
     images = np.zeros((1, 16, 16, 3), np.float32)

@@ -23,7 +23,7 @@ class ModernCNN(nn.Module):
     """
 
     num_classes: int
-    channels: tuple[int, ...] = (24, 64, 128)
+    channels: tuple[int, ...] = (32, 64, 128)
     patch: int = 4
     stride: int = 2
     whiten: bool = True
