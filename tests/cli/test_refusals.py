@@ -109,3 +109,11 @@ def test_a_folder_in_use_is_left_as_it_is(run, tmp_path, flags):
     status, printed = run(f"train {flags}")
     assert (status, "is not empty" in printed.err) == (2, True)
     assert [path.name for path in (tmp_path / "used").iterdir()] == ["mine"]
+
+
+def test_a_plain_value_in_place_of_a_section_is_named(run, tmp_path):
+    (tmp_path / "experiment").mkdir()
+    (tmp_path / "experiment/mine.yaml").write_text("# @package _global_\naugment: elastic\n")
+    status, output = run("train experiment=mine --config-dir .")
+    assert status == 2
+    assert "augment should be a valid dictionary" in output.err

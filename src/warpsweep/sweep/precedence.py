@@ -95,7 +95,8 @@ class Loader(ConfigLoaderImpl):
         """Keys that neither the chosen option has, nor a recipe that itself runs that option."""
         choices = composed.hydra.runtime.choices
         recipes = [f"{recipe}={choices[recipe]}" for recipe in RECIPES if choices.get(recipe)]
-        groups = [group for group in GROUPS if choices.get(group) and group in composed]
+        # A file may have put a plain value in a section's place, which the schema will refuse.
+        groups = [g for g in GROUPS if choices.get(g) and OmegaConf.is_dict(composed.get(g))]
         if not recipes:
             return
         options = self._compose_plain(config_name, [f"{g}={choices[g]}" for g in groups])
