@@ -16,6 +16,7 @@ seed: 0
 train:
   epochs: 25
   batch_size: 50
+  microbatch: all       # or cut each batch into parts of this size, which cores can share
   loss: cross_entropy   # or squared_error
   examples: all         # or only this many images of the training split
   label_smoothing: 0.0  # the share of each target that is spread over all classes

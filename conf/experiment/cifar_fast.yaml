@@ -17,4 +17,5 @@ defaults:
 train:
   epochs: 3
   batch_size: 128
+  microbatch: 64
   label_smoothing: 0.2

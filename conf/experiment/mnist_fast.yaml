@@ -20,4 +20,5 @@ augment:
 train:
   epochs: 3
   batch_size: 128
+  microbatch: 64
   label_smoothing: 0.1

@@ -1,6 +1,7 @@
 """Every setting of a trial, with its type and range. The values themselves are in conf/."""
 
 import json
+import math
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -68,6 +69,7 @@ class OptimizerConfig(Section):
 class TrainConfig(Section):
     epochs: Count
     batch_size: Count
+    microbatch: Count | Literal["all"] = "all"
     loss: Literal["cross_entropy", "squared_error"]
     examples: Count | Literal["all"] = "all"
     label_smoothing: Annotated[BelowOne, TRACED] = 0.0
@@ -76,6 +78,11 @@ class TrainConfig(Section):
     def static(self) -> Self:
         """Only a trial that averages its weights keeps a second copy, in a program of its own."""
         return super().static().with_values({"averaging": float(self.averaging > 0)})
+
+    @property
+    def microbatches(self) -> int:
+        """How many a batch is cut into."""
+        return 1 if self.microbatch == "all" else math.ceil(self.batch_size / self.microbatch)
 
     def examples_of(self, available: int) -> int:
         return available if self.examples == "all" else self.examples
@@ -106,7 +113,10 @@ class Config(Section):
 
     def stream_key(self) -> str:
         """Equal for trials that see the same batches."""
-        learning = {"train": {"loss", "label_smoothing", "averaging"}, "augment": {"test_flip"}}
+        learning = {
+            "train": {"microbatch", "loss", "label_smoothing", "averaging"},
+            "augment": {"test_flip"},
+        }
         return self.model_dump_json(
             exclude={"model": True, "optimizer": True, "wandb": True, **learning}
         )

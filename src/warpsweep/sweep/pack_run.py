@@ -39,10 +39,17 @@ class PackRun:
                 return
             configs, self._folders = [t.config for t in trials], [t.folder for t in trials]
             dataset = latest_dataset(configs[0].data)
-            if dataset.fingerprint != self._pack.unfinished[self._folders[0]].data_fingerprint:
+            planned = self._pack.unfinished[self._folders[0]]
+            if dataset.fingerprint != planned.data_fingerprint:
                 raise InputError(f"the data in {configs[0].data.path} changed while the sweep ran")
             preprocessor = self._folders[0].read_preprocessor()
-            self._loop = PackLoop(configs, dataset, preprocessor, vectorize=self._pack.vectorize)
+            self._loop = PackLoop(
+                configs,
+                dataset,
+                preprocessor,
+                vectorize=self._pack.vectorize,
+                threads=planned.threads,
+            )
             self._train(min(self._pack.until_epoch or 2**31, configs[0].train.epochs))
 
     def _lock(self, folder: TrialFolder, locks: ExitStack) -> None:

@@ -29,6 +29,16 @@ class Batch(NamedTuple):
         """One of a stack; past its end, the last."""
         return Batch(*(jax.lax.dynamic_index_in_dim(one, index, keepdims=False) for one in self))
 
+    def cut(self, count: int) -> "Batch":
+        """A stack of equal parts. Repeats fill up the last."""
+        extra = -len(self.labels) % count
+
+        def parts(array: jax.Array, filling: str) -> jax.Array:
+            filled = jnp.pad(array, [*[(0, 0)] * (array.ndim - 1), (0, extra)], filling)
+            return jnp.moveaxis(filled.reshape(*array.shape[:-1], count, -1), -2, 0)
+
+        return Batch(*map(parts, self, ("wrap", "wrap", "constant")))
+
 
 def network_input(preprocessor: Preprocessor, images: jax.Array) -> jax.Array:
     """Preprocess (..., N, H, W, C) images, and store them as (..., C, H, W, N).

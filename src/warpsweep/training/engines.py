@@ -10,6 +10,7 @@ import jax.numpy as jnp
 from warpsweep.data import Preprocessor, Split
 from warpsweep.training.batches import Batch, Feeder, Stream
 from warpsweep.training.step import Learner, Scores, TrialState
+from warpsweep.training.threads import side_by_side
 
 
 class Feed(NamedTuple):
@@ -18,6 +19,7 @@ class Feed(NamedTuple):
     feeder: Feeder
     train: Split
     preprocessor: Preprocessor
+    threads: int = 1
 
 
 class Member(NamedTuple):
@@ -48,11 +50,33 @@ _shuffle = jax.jit(Feeder.shuffle, static_argnums=0)
 _make_batches = jax.jit(Feeder.make_batches, static_argnums=0)
 _advance_in_one_call = jax.jit(Learner.advance, static_argnums=0, donate_argnums=1)
 _update_on = jax.jit(Learner.update_on, static_argnums=0, donate_argnums=1)
+_gradient = jax.jit(Learner.gradient, static_argnums=0)
+_descend = jax.jit(Learner.descend, static_argnums=0, donate_argnums=1)
 _score = jax.jit(Learner.score, static_argnums=0)
 
 
-def _advance(learner: Learner, trial: TrialState, batches: Batch, count: int) -> TrialState:
-    if learner.model.is_built_in:
+@partial(jax.jit, static_argnums=2)
+def _microbatches(batches: Batch, index: int, count: int) -> list[Batch]:
+    return [batches.at(index).cut(count).at(part) for part in range(count)]
+
+
+def _update_by_parts(
+    learner: Learner, trial: TrialState, parts: list[Batch], threads: int
+) -> TrialState:
+    gradients = side_by_side(
+        lambda index: _gradient(learner, trial, parts[index], index), range(len(parts)), threads
+    )
+    updated: TrialState = _descend(learner, trial, list(gradients))
+    return updated
+
+
+def _advance(
+    learner: Learner, trial: TrialState, batches: Batch, count: int, threads: int
+) -> TrialState:
+    if (parts := learner.train.microbatches) > 1:
+        for index in range(count):
+            trial = _update_by_parts(learner, trial, _microbatches(batches, index, parts), threads)
+    elif learner.model.is_built_in:
         trial = _advance_in_one_call(learner, trial, batches, count)
     else:
         # On the CPU, XLA's own convolution is 10 to 60 times slower inside a compiled loop.
@@ -71,13 +95,13 @@ class LoopEngine:
         self._orders = [_shuffle(self._feed.feeder, stream, epoch) for stream in self._streams]
 
     def advance(self, first_step: int, count: int) -> None:
-        feeder, train, preprocessor = self._feed
+        feeder, train, preprocessor, threads = self._feed
         batches = [
             _make_batches(feeder, stream, order, train, preprocessor, first_step)
             for stream, order in zip(self._streams, self._orders, strict=True)
         ]
         self._members = [
-            Member(learner, _advance(learner, state, batches[stream], count), stream)
+            Member(learner, _advance(learner, state, batches[stream], count, threads), stream)
             for learner, state, stream in self._members
         ]
 
@@ -105,7 +129,7 @@ class VmapEngine:
         self._orders = _shuffle_all(self._feed.feeder, self._streams, epoch)
 
     def advance(self, first_step: int, count: int) -> None:
-        feeder, *data = self._feed
+        feeder, *data, _ = self._feed
         batches = _make_all_batches(feeder, self._streams, self._orders, *data, first_step)
         self._states = _advance_all(self._learner, self._states, batches, self._stream_of, count)
 

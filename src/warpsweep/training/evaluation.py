@@ -12,12 +12,15 @@ from warpsweep.data import Preprocessor, Split
 from warpsweep.training.batches import network_input
 from warpsweep.training.engines import Engine
 from warpsweep.training.step import Scores
+from warpsweep.training.threads import side_by_side
 
 _VALUES_A_BATCH = 2**19
 # Small images gain nothing from more, and their activations would fall out of the cache.
 _LARGEST_BATCH = 128
 # Preprocessed together, since ZCA reads its whole matrix however few the images.
 _BATCHES_A_BLOCK = 10
+# With no backward pass, so many take about the memory of one training step.
+_BATCHES_AT_ONCE = 4
 _MISTAKES_KEPT = 32
 
 
@@ -28,12 +31,17 @@ def scoring_batch_size(image_shape: tuple[int, ...]) -> int:
 
 
 def score_split(
-    engine: Engine, split: Split, preprocessor: Preprocessor, between: Callable[[], None]
+    engine: Engine,
+    split: Split,
+    preprocessor: Preprocessor,
+    between: Callable[[], None],
+    threads: int = 1,
 ) -> list[Scores]:
     """Each trial's scores, as NumPy arrays. `between` is called after each batch."""
     parts = []
-    for images, labels in scoring_batches(split, preprocessor):
-        parts.append(jax.device_get(engine.score(images, labels)))
+    batches, at_once = scoring_batches(split, preprocessor), min(threads, _BATCHES_AT_ONCE)
+    for scores in side_by_side(lambda batch: engine.score(*batch), batches, at_once):
+        parts.append(jax.device_get(scores))
         between()
     columns = [np.concatenate(column, axis=1) for column in zip(*parts, strict=True)]
     return [Scores(*row) for row in zip(*(c[:, : split.size] for c in columns), strict=True)]

@@ -32,7 +32,7 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
         trial = learner.start(settings, jnp.zeros((size + 1, *feeder.image_shape)))
         images = jnp.zeros((size, *feeder.image_shape)).swapaxes(0, 3)
         batch = Batch(images, jnp.zeros(size, int), jnp.ones(size, bool))
-        _, backward = jax.vjp(lambda p: learner.objective(p, trial, batch)[0], trial.params)
+        _, backward = jax.vjp(lambda p: learner.objective(p, trial, batch, 0)[0], trial.params)
         if not config.model.is_built_in:  # It may fail only when it is not training.
             _check_answers(learner, trial, batch.images)
         return trial, backward
@@ -45,7 +45,8 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
 
 
 def _check_answers(learner: Learner, trial: TrialState, images: jax.Array) -> None:
-    if _ends_in_softmax(jax.make_jaxpr(replace(learner, test_flip=False).logits)(trial, images)):
+    unflipped = replace(learner.scorer, test_flip=False)
+    if _ends_in_softmax(jax.make_jaxpr(unflipped.logits)(trial.scored_variables, images)):
         raise InputError(
             f"model._target_={learner.model.target} ends in a softmax, and the loss would apply a "
             "second one. Return the logits"

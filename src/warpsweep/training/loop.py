@@ -58,12 +58,14 @@ class PackLoop:
         preprocessor: Preprocessor,
         *,
         vectorize: bool,
+        threads: int = 1,
     ) -> None:
         self._configs, self._dataset, self._vectorize = configs, dataset, vectorize
         feeder = Feeder.of(configs[0], dataset.train.images.shape)
         train = subset(dataset.train, feeder.examples, configs[0].data.split_seed)
-        self._feed = Feed(feeder, *jax.device_put((train, preprocessor)))
         self._sample = train.images[:: math.ceil(train.images.size / _SAMPLE_VALUES)]
+        train, preprocessor = jax.device_put((train, preprocessor))
+        self._feed = Feed(feeder, train, preprocessor, 1 if vectorize else threads)
         self._learners = [Learner.of(config, feeder, len(dataset.classes)) for config in configs]
         self.steps_per_epoch = feeder.steps_per_epoch
         self.step = 0
@@ -173,7 +175,8 @@ class PackLoop:
         self._repack(states)
 
     def _score(self, split: Split, between: Callable[[], None]) -> dict[int, Scores]:
-        scores = score_split(self._engine, split, self._feed.preprocessor, between)
+        feed = self._feed
+        scores = score_split(self._engine, split, feed.preprocessor, between, feed.threads)
         return dict(zip(self._live, scores, strict=True))
 
     def _metrics(self, state: TrialState, val: Scores | None) -> dict[str, float]:

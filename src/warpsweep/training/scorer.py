@@ -1,11 +1,11 @@
 """A model's answers when it is not training, alike for validation, testing and prediction."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import jax
 
-from warpsweep.config import ModelConfig
+from warpsweep.config import Config, ModelConfig
 from warpsweep.models import build_model, checked_logits
 from warpsweep.training.batches import as_nhwc
 
@@ -15,6 +15,10 @@ class Scorer:
     model: ModelConfig
     test_flip: bool
     num_classes: int
+
+    @classmethod
+    def of(cls, config: Config, num_classes: int) -> Self:
+        return cls(config.model.static(), config.augment.test_flip, num_classes)
 
     def logits(self, variables: dict[str, Any], stored: jax.Array) -> jax.Array:
         """For images from `network_input`."""

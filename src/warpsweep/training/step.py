@@ -1,6 +1,8 @@
 """One trial's state, and the pure functions that create, update and score it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -57,6 +59,15 @@ class TrialState(NamedTuple):
         return self.variables | self.average
 
 
+class Gradient(NamedTuple):
+    """What a microbatch gives. A batch's is the sum of its microbatches'."""
+
+    params: Any
+    loss: jax.Array
+    correct: jax.Array
+    statistics: dict[str, Any]
+
+
 class Scores(NamedTuple):
     """An entry for each example."""
 
@@ -69,17 +80,23 @@ class Scores(NamedTuple):
 class Learner:
     """The static half of a trial. Equal learners share a compiled program."""
 
-    model: ModelConfig
+    scorer: Scorer
     optimizer: OptimizerConfig
     train: TrainConfig
-    test_flip: bool
-    num_classes: int
     steps_per_epoch: int
 
     @classmethod
     def of(cls, config: Config, feeder: Feeder, num_classes: int) -> Self:
-        sections = config.model.static(), config.optimizer.static(), config.train.static()
-        return cls(*sections, config.augment.test_flip, num_classes, feeder.steps_per_epoch)
+        scorer = Scorer.of(config, num_classes)
+        return cls(scorer, config.optimizer.static(), config.train.static(), feeder.steps_per_epoch)
+
+    @property
+    def model(self) -> ModelConfig:
+        return self.scorer.model
+
+    @property
+    def num_classes(self) -> int:
+        return self.scorer.num_classes
 
     def start(self, settings: Settings, images: jax.Array) -> TrialState:
         """`images` are NHWC and preprocessed, for a module that fits itself to its input."""
@@ -112,8 +129,21 @@ class Learner:
         return self.update(trial, batches.at(index))
 
     def update(self, trial: TrialState, batch: Batch) -> TrialState:
+        count = self.train.microbatches
+        if count == 1:
+            return self.descend(trial, [self.gradient(trial, batch, 0)])
+        stacked = jax.vmap(partial(self.gradient, trial))(batch.cut(count), jnp.arange(count))
+        return self.descend(trial, [jax.tree.map(partial(jnp.sum, axis=0), stacked)])
+
+    def gradient(self, trial: TrialState, microbatch: Batch, index: ArrayLike) -> Gradient:
         gradient = jax.grad(self.objective, has_aux=True)
-        grads, (loss, correct, changed) = gradient(trial.params, trial, batch)
+        grads, others = gradient(trial.params, trial, microbatch, index)
+        return Gradient(grads, *others)
+
+    def descend(self, trial: TrialState, gradients: Sequence[Gradient]) -> TrialState:
+        """Take one step by the sum of `gradients`."""
+        grads, loss, correct, statistics = reduce(optax.tree.add, gradients)
+        changed = jax.tree.map(lambda x: (x / self.train.microbatches).astype(x.dtype), statistics)
         optimizer, schedule = self._optimizer(trial.settings)
         updates, optimizer_state = optimizer.update(grads, trial.optimizer, trial.params)
         epoch_starts = trial.step % self.steps_per_epoch == 0
@@ -131,17 +161,19 @@ class Learner:
         return self._averaged(trial)
 
     def objective(
-        self, params: Any, trial: TrialState, batch: Batch
+        self, params: Any, trial: TrialState, batch: Batch, index: ArrayLike
     ) -> tuple[jax.Array, tuple[jax.Array, jax.Array, dict[str, Any]]]:
         """The loss to descend; then the summed loss, the count correct, and new batch statistics.
 
-        The repeats that fill a last batch are training images, so statistics may include them.
+        `batch` is the step's microbatch of that `index`. The repeats that fill it up are training
+        images, so statistics may include them.
         """
+        draw = trial.step * self.train.microbatches + index
         output, changed = self._module(trial.settings).apply(
             trial._replace(params=params).variables,
             as_nhwc(batch.images),
             train=True,
-            rngs={"dropout": key_for(trial.settings.seed, Purpose.DROPOUT, trial.step)},
+            rngs={"dropout": key_for(trial.settings.seed, Purpose.DROPOUT, draw)},
             mutable=["batch_stats"],
         )
         logits = checked_logits(output, self.model, (len(batch.labels), self.num_classes))
@@ -152,11 +184,10 @@ class Learner:
         )
         correct = jnp.sum(logits.argmax(-1) == batch.labels, where=batch.is_real)
         # Dividing by the full batch size gives an example in a short last batch no extra weight.
-        return smoothed / len(batch.labels), (loss, correct, dict(changed))
+        return smoothed / self.train.batch_size, (loss, correct, dict(changed))
 
     def logits(self, trial: TrialState, images: jax.Array) -> jax.Array:
-        scorer = Scorer(self.model, self.test_flip, self.num_classes)
-        return scorer.logits(trial.scored_variables, images)
+        return self.scorer.logits(trial.scored_variables, images)
 
     def score(self, trial: TrialState, images: jax.Array, labels: jax.Array) -> Scores:
         logits = self.logits(trial, images)

@@ -1,0 +1,33 @@
+"""Run compiled programs side by side. XLA spreads one small net's program poorly over cores."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import TypeVar
+
+import jax
+
+Item = TypeVar("Item")
+Returned = TypeVar("Returned")
+
+_pool = cache(ThreadPoolExecutor)
+
+
+def side_by_side(
+    function: Callable[[Item], Returned], items: Iterable[Item], threads: int
+) -> Iterator[Returned]:
+    """`map`, in order, that draws only as many items ahead as keep the threads busy."""
+    if threads == 1:
+        yield from map(function, items)
+        return
+    # JAX queues the calls of one thread behind each other, but not those of several.
+    pending: deque[Future[Returned]] = deque()
+    for item in items:
+        pending.append(
+            _pool(threads).submit(lambda one: jax.block_until_ready(function(one)), item)
+        )
+        if len(pending) > threads:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()
