@@ -42,6 +42,7 @@ def warpsweep(job: Job) -> tuple[Run, list[float]]:
     words = [f"{key}={','.join(map(str, values))}" for key, values in job.grid.items()]
     words += [f"experiment={job.experiment}", "wandb.mode=offline"]
     words += [f"train.epochs={job.epochs}", f"train.batch_size={job.batch_size}"]
+    words += ["train.min_epoch_images=1"]  # The peers make one pass an epoch.
     words += ["data=npz"] if job.is_cifar else []
     words += [f"data.path={job.path}"] if job.path else []
     with tempfile.TemporaryDirectory() as scratch:

@@ -19,6 +19,7 @@ train:
   microbatch: all       # or cut each batch into parts of this size, which cores can share
   loss: cross_entropy   # or squared_error
   examples: all         # or only this many images of the training split
+  min_epoch_images: 1   # an epoch repeats a smaller training split until it has this many
   label_smoothing: 0.0  # the share of each target that is spread over all classes
   averaging: 0.0        # score a moving average of the weights, over this share of the steps
 

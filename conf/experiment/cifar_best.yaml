@@ -17,4 +17,5 @@ augment:
 train:
   epochs: 18
   batch_size: 256
+  min_epoch_images: 5000  # so that a small folder gets enough steps
   label_smoothing: 0.2

@@ -18,5 +18,6 @@ augment:
 train:
   epochs: 14
   batch_size: 256
+  min_epoch_images: 5000  # so that a small folder gets enough steps
   label_smoothing: 0.1
   averaging: 0.02

@@ -21,4 +21,5 @@ train:
   epochs: 3
   batch_size: 128
   microbatch: 64
+  min_epoch_images: 5000  # so that a small folder gets enough steps
   label_smoothing: 0.1

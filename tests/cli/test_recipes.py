@@ -16,7 +16,8 @@ SMALLER = {"search": ["hydra.sweeper.n_trials=2"], "full": ["model.dropout=0"]}
 def test_every_experiment_is_a_recipe_of_its_own(warpsweep, bands, read_json, tmp_path):
     # Cut this short, cifar2015_short would be a twin of cifar2015. The claims' presets run it.
     others = f"experiment={','.join(n for n in EXPERIMENTS if n != 'cifar2015_short')}"
-    warpsweep("train", "-m", others, *bands, *BRIEF, "hydra.sweep.dir=out", cwd=tmp_path)
+    brief = *BRIEF, "train.min_epoch_images=1"
+    warpsweep("train", "-m", others, *bands, *brief, "hydra.sweep.dir=out", cwd=tmp_path)
     results = list(map(read_json, tmp_path.glob("out/*/result.json")))
     assert {result["status"] for result in results} == {"finished"}
     assert len({result["params_sha256"] for result in results}) == len(EXPERIMENTS) - 1
@@ -41,8 +42,7 @@ def test_the_table_of_a_study_has_its_trials_scores(bands, read_json, tmp_path):
     assert len(table.splitlines()) == 2 + 8
 
 
-def test_a_recipe_too_short_for_a_small_folder_says_so(warpsweep, bands, tmp_path):
-    recipe = "train", "experiment=mnist_fast", *bands, "model=simard_mlp", "wandb.mode=disabled"
-    assert "steps on these images" in warpsweep(*recipe, cwd=tmp_path).stderr
-    chosen = warpsweep(*recipe, "train.epochs=1", "hydra.run.dir=chosen", cwd=tmp_path)
-    assert "steps on these images" not in chosen.stderr
+def test_a_fast_recipe_learns_a_very_small_folder(warpsweep, bands, read_json, tmp_path):
+    recipe = "experiment=mnist_fast", *bands, "model.channels=[8]", "wandb.mode=disabled"
+    warpsweep("train", *recipe, "hydra.run.dir=out", cwd=tmp_path)
+    assert read_json(tmp_path / "out/result.json")["val_accuracy"] > 0.95

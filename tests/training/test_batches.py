@@ -30,6 +30,12 @@ def test_an_epoch_has_every_example_once_in_a_new_order(configure):
     assert len(orders) == 3
 
 
+def test_an_epoch_of_a_small_split_repeats_every_example_equally(configure):
+    split = Split(np.zeros((7, 6, 7, 1), np.uint8), np.arange(7, dtype=np.int32))
+    config = configure("augment=none", "train.batch_size=10", "train.min_epoch_images=20")
+    assert np.bincount(epoch_of(config, split, 1)[1]).tolist() == [3] * 7
+
+
 def test_every_image_of_every_epoch_gets_a_fresh_distortion(configure):
     image = np.random.default_rng(0).integers(0, 256, (12, 12, 1), dtype=np.uint8)
     split = Split(np.stack([image] * 10), np.zeros(10, np.int32))

@@ -27,10 +27,12 @@ def ragged_chunks():
         jax.clear_caches()
 
 
-def train(configs, *, vectorize=False, starts=None, until=None, between=lambda loop: None):
+def train(
+    configs, *, vectorize=False, threads=1, starts=None, until=None, between=lambda loop: None
+):
     data = load_dataset(configs[0].data)
     preprocessor = fit_preprocessor(configs[0].preprocess, data.train.images)
-    loop = PackLoop(configs, data, preprocessor, vectorize=vectorize)
+    loop = PackLoop(configs, data, preprocessor, vectorize=vectorize, threads=threads)
     starts = {index: loop.first_state(index) for index in range(len(configs))} | (starts or {})
     events = list(loop.run(starts, until or configs[0].train.epochs, lambda: between(loop)))
     outcomes = {event.trial: event for event in events if isinstance(event, Outcome)}
@@ -110,6 +112,17 @@ def test_trials_of_one_stream_may_differ_in_their_programs(pack, configure, band
     np.testing.assert_array_equal(weights(mixed[1]), weights(outcomes[2]))
 
 
+def test_microbatches_train_alike_in_turn_side_by_side_and_under_vmap(configure, bands):
+    net = "model=modern_cnn", "model.channels=[4]", "model.dropout=0.2", "optimizer=sgd"
+    configs = [configure(*bands, *net, "train.epochs=2", "train.microbatch=6")]
+    (in_turn, metrics), (threaded, threaded_metrics), (mapped, _) = (
+        train(configs, **how) for how in ({}, {"threads": 3}, {"vectorize": True})
+    )
+    np.testing.assert_array_equal(weights(threaded[0]), weights(in_turn[0]))
+    assert threaded_metrics == metrics
+    np.testing.assert_allclose(weights(mapped[0]), weights(in_turn[0]), atol=1e-4)
+
+
 def test_a_diverged_trial_stops_and_claims_no_accuracy(pack):
     _, outcomes, metrics = pack
     assert [index for index, outcome in outcomes.items() if outcome.diverged] == [1]
@@ -159,7 +172,9 @@ def test_dropout_masks_change_with_the_step(configure, bands):
     _, learner = program_parts(config)
     trial = learner.start(Settings.of(config), SAMPLE)
     batch = Batch(np.ones((1, 16, 16, 4), np.float32), np.zeros(4, int), np.ones(4, bool))
-    losses = [learner.objective(trial.params, trial._replace(step=n), batch)[0] for n in (0, 1, 0)]
+    losses = [
+        learner.objective(trial.params, trial._replace(step=n), batch, 0)[0] for n in (0, 1, 0)
+    ]
     assert losses[0] == losses[2] != losses[1]
 
 

@@ -1,5 +1,7 @@
 """Label smoothing, weight averaging and test-time flips, against their formulas."""
 
+from functools import partial
+
 import jax
 import numpy as np
 import pytest
@@ -24,7 +26,7 @@ def begin(configure):
 
 def test_the_objective_is_smoothed_and_the_recorded_loss_is_not(begin):
     learner, trial = begin("model=simard_mlp", "train.label_smoothing=0.3")
-    objective, (recorded, _, _) = learner.objective(trial.params, trial, BATCH)
+    objective, (recorded, _, _) = learner.objective(trial.params, trial, BATCH, 0)
     log_p = log_softmax(learner.logits(trial, BATCH.images), axis=1)
     plain = -log_p[np.arange(6), BATCH.labels]
     assert recorded == pytest.approx(plain.sum(), rel=1e-5)
@@ -46,6 +48,42 @@ def test_the_average_of_weights_and_statistics_is_what_is_scored(begin):
     scored = learner.logits(trial, BATCH.images)
     np.testing.assert_allclose(scored, plain.logits(holding_the_average, BATCH.images), atol=1e-4)
     assert abs(scored - plain.logits(trial._replace(average={}), BATCH.images)).max() > 0.01
+
+
+@pytest.mark.parametrize("size", [1, 3, 4, 5])
+def test_microbatches_add_up_to_the_step_of_a_net_without_statistics(begin, size):
+    batch = Batch(IMAGES[:5].swapaxes(0, 3), np.arange(5) % 3, np.arange(5) < 4)
+    net = "model=simard_mlp", "optimizer=sgd", "train.batch_size=5"
+    whole, cut = (
+        jax.jit(learner.update)(trial, batch)
+        for learner, trial in (begin(*net), begin(*net, f"train.microbatch={size}"))
+    )
+    jax.tree.map(partial(np.testing.assert_allclose, rtol=1e-5, atol=1e-6), cut, whole)
+
+
+def test_each_microbatch_has_its_own_statistics_and_the_trial_keeps_their_mean(begin):
+    net = "model=modern_cnn", "model.channels=[4]"
+    learner, trial = begin(*net, "train.microbatch=3")
+    half_as_large, _ = begin(*net, "train.batch_size=3")
+    halves = [
+        jax.jit(half_as_large.update)(trial, Batch(*(one[..., part] for one in BATCH)))
+        for part in (slice(3), slice(3, 6))
+    ]
+    updated = jax.jit(learner.update)(trial, BATCH)
+    means = jax.tree.map(lambda a, b: (a + b) / 2, *(half.collections for half in halves))
+    jax.tree.map(partial(np.testing.assert_allclose, atol=1e-5), updated.collections, means)
+    loss = sum(float(half.totals.loss) for half in halves)
+    assert float(updated.totals.loss) == pytest.approx(loss, 1e-5)
+
+
+def test_no_two_microbatches_share_a_dropout_mask(begin):
+    learner, trial = begin("model=simard_mlp", "model.dropout=0.5", "train.microbatch=3")
+    losses = {
+        float(learner.gradient(trial._replace(step=step), BATCH, index).loss)
+        for step in (0, 1)
+        for index in (0, 1)
+    }
+    assert len(losses) == 4
 
 
 def test_a_test_flip_averages_with_the_left_to_right_mirror_image(begin):

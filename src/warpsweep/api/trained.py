@@ -47,11 +47,9 @@ class TrainedTrial:
         from warpsweep.models import blaming_module
         from warpsweep.store.checkpoint import load_checkpoint
         from warpsweep.training.prediction import class_probabilities
-        from warpsweep.training.scorer import Scorer
+        from warpsweep.training.scorer import Scorer, scored_variables
 
-        state = load_checkpoint(self.folder)
-        variables = {"params": state["params"], **state.get("collections", {})}
-        variables |= state.get("average", {})
+        variables = scored_variables(load_checkpoint(self.folder))
         scorer = Scorer(self.model.static(), self.test_flip, len(self.classes))
         preprocessor = self.folder.read_preprocessor()
         with blaming_module(self.model, self.image_shape):

@@ -72,6 +72,7 @@ class TrainConfig(Section):
     microbatch: Count | Literal["all"] = "all"
     loss: Literal["cross_entropy", "squared_error"]
     examples: Count | Literal["all"] = "all"
+    min_epoch_images: Annotated[Count, Field(le=10**6)] = 1
     label_smoothing: Annotated[BelowOne, TRACED] = 0.0
     averaging: Annotated[BelowOne, TRACED] = 0.0
 
@@ -86,6 +87,11 @@ class TrainConfig(Section):
 
     def examples_of(self, available: int) -> int:
         return available if self.examples == "all" else self.examples
+
+    def epoch_images(self, available: int) -> int:
+        """A whole number of passes over the examples."""
+        examples = self.examples_of(available)
+        return examples * math.ceil(self.min_epoch_images / examples)
 
 
 class Config(Section):

@@ -11,12 +11,9 @@ from warpsweep.config import Config, DataConfig, PreprocessConfig
 from warpsweep.data import Preprocessor, check_preprocess, fit_preprocessor, load_dataset
 from warpsweep.errors import InputError
 from warpsweep.store import TrialFolder
-from warpsweep.sweep.overrides import key_of
 from warpsweep.sweep.trial import Trial
 
 log = logging.getLogger(__name__)
-
-_FEW_STEPS = 50
 
 latest_dataset = lru_cache(maxsize=1)(load_dataset)
 
@@ -50,18 +47,6 @@ class Inputs:
             _check(trial.config, self.summaries[trial.config.data])
             if trial.original:
                 _check_rerun(trial.original, trial.config, self.summaries[trial.config.data])
-        self._notice_few_steps(trials)
-
-    def _notice_few_steps(self, trials: Sequence[Trial]) -> None:
-        """A recipe's epochs were chosen for its own data, which may be a hundred times larger."""
-        for trial in trials:
-            steps = _steps(trial.config, self.summaries[trial.config.data])
-            if steps < _FEW_STEPS and "train.epochs" not in map(key_of, trial.overrides):
-                log.warning(
-                    f"train.epochs={trial.config.train.epochs} is only {steps} steps on these "
-                    "images, too few to learn much. Raise it, or lower train.batch_size"
-                )
-                return
 
     def save_preprocessors(self, trials: Sequence[Trial]) -> None:
         for trial in sorted(trials, key=lambda trial: trial.config.data.model_dump_json()):
@@ -99,10 +84,10 @@ def _check(config: Config, summary: DataSummary) -> None:
             f"train.examples={examples} must be from {len(summary.classes):,}, one a class, to "
             f"the {available:,} training images. train.examples=all takes them all"
         )
-    if config.train.batch_size > examples:
+    if config.train.batch_size > (images := config.train.epoch_images(available)):
         raise InputError(
-            f"train.batch_size={config.train.batch_size} is more than the {examples:,} training "
-            "images"
+            f"train.batch_size={config.train.batch_size} is more than the {images:,} training "
+            "images of an epoch"
         )
     if config.augment.crop_padding >= min(height, width):
         raise InputError(
@@ -110,13 +95,8 @@ def _check(config: Config, summary: DataSummary) -> None:
             "image out of view"
         )
     check_preprocess(config.preprocess, summary.train_shape[1:])
-    if _steps(config, summary) >= 2**31:
+    if math.ceil(images / config.train.batch_size) * config.train.epochs >= 2**31:
         raise InputError(f"train.epochs={config.train.epochs} is past the limit of 2**31 steps")
-
-
-def _steps(config: Config, summary: DataSummary) -> int:
-    examples = config.train.examples_of(summary.train_shape[0])
-    return math.ceil(examples / config.train.batch_size) * config.train.epochs
 
 
 def _notice_edited_modules(earlier: Sequence[Trial]) -> None:

@@ -72,16 +72,18 @@ class Feeder:
     augment: AugmentConfig
     batch_size: int
     examples: int
+    epoch_images: int
     image_shape: tuple[int, ...]
 
     @classmethod
     def of(cls, config: Config, train_shape: tuple[int, ...]) -> Self:
-        examples = config.train.examples_of(train_shape[0])
-        return cls(config.augment.static(), config.train.batch_size, examples, train_shape[1:])
+        train, available = config.train, train_shape[0]
+        counts = train.batch_size, train.examples_of(available), train.epoch_images(available)
+        return cls(config.augment.static(), *counts, train_shape[1:])
 
     @property
     def steps_per_epoch(self) -> int:
-        return math.ceil(self.examples / self.batch_size)
+        return math.ceil(self.epoch_images / self.batch_size)
 
     @property
     def steps_per_chunk(self) -> int:
@@ -89,7 +91,8 @@ class Feeder:
         return math.ceil(self.steps_per_epoch / math.ceil(self.steps_per_epoch / most))
 
     def shuffle(self, stream: Stream, epoch: ArrayLike) -> jax.Array:
-        return jax.random.permutation(key_for(stream.seed, Purpose.SHUFFLE, epoch), self.examples)
+        key = key_for(stream.seed, Purpose.SHUFFLE, epoch)
+        return jax.random.permutation(key, self.epoch_images) % self.examples
 
     def make_batches(
         self,
@@ -105,10 +108,10 @@ class Feeder:
 
         def make_batch(step: jax.Array) -> Batch:
             places = step % self.steps_per_epoch * self.batch_size + jnp.arange(self.batch_size)
-            chosen = order[places % self.examples]
+            chosen = order[places % self.epoch_images]
             keys = jax.random.split(key_for(stream.seed, Purpose.AUGMENT, step), self.batch_size)
             images = jax.vmap(distort_one)(keys, jnp.asarray(train.images)[chosen])
-            return Batch(images, jnp.asarray(train.labels)[chosen], places < self.examples)
+            return Batch(images, jnp.asarray(train.labels)[chosen], places < self.epoch_images)
 
         batches: Batch = jax.lax.map(make_batch, first_step + jnp.arange(self.steps_per_chunk))
         return batches._replace(images=network_input(preprocessor, batches.images))

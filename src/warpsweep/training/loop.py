@@ -180,13 +180,13 @@ class PackLoop:
         return dict(zip(self._live, scores, strict=True))
 
     def _metrics(self, state: TrialState, val: Scores | None) -> dict[str, float]:
-        examples = self._feed.feeder.examples
-        train_loss = float(state.totals.loss) / examples
+        seen = self._feed.feeder.epoch_images
+        train_loss = float(state.totals.loss) / seen
         # The argmax of NaNs is class 0, which would pass for a real, if poor, accuracy.
         return {
             "epoch": self._epoch,
             "train_loss": train_loss,
-            "train_accuracy": np.nan if _bad(train_loss) else int(state.totals.correct) / examples,
+            "train_accuracy": np.nan if _bad(train_loss) else int(state.totals.correct) / seen,
             "val_loss": float(np.mean(val.loss, dtype=np.float64)) if val else np.nan,
             "val_accuracy": accuracy(val, self._dataset.val) if val else np.nan,
             "lr": float(state.totals.first_lr),

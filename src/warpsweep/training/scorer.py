@@ -10,6 +10,11 @@ from warpsweep.models import build_model, checked_logits
 from warpsweep.training.batches import as_nhwc
 
 
+def scored_variables(state: dict[str, Any]) -> dict[str, Any]:
+    """From the fields of a `TrialState`. A checkpoint leaves out those that are empty."""
+    return {"params": state["params"], **state.get("collections", {}), **state.get("average", {})}
+
+
 @dataclass(frozen=True)
 class Scorer:
     model: ModelConfig

@@ -18,7 +18,7 @@ from warpsweep.models import build_model, checked_logits
 from warpsweep.randomness import Purpose, key_for
 from warpsweep.training.batches import Batch, Feeder, as_nhwc
 from warpsweep.training.optimizer import make_optimizer, make_schedule
-from warpsweep.training.scorer import Scorer
+from warpsweep.training.scorer import Scorer, scored_variables
 
 
 class Settings(NamedTuple):
@@ -56,7 +56,7 @@ class TrialState(NamedTuple):
 
     @property
     def scored_variables(self) -> dict[str, Any]:
-        return self.variables | self.average
+        return scored_variables(self._asdict())
 
 
 class Gradient(NamedTuple):
