@@ -15,7 +15,8 @@ augment:
   crop_padding: 3
 
 train:
-  epochs: 18
+  epochs: 24
   batch_size: 256
+  microbatch: 64
   min_epoch_images: 5000  # so that a small folder gets enough steps
   label_smoothing: 0.2

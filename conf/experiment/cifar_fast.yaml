@@ -15,7 +15,7 @@ defaults:
   - override /optimizer: muon
 
 train:
-  epochs: 3
+  epochs: 4
   batch_size: 128
   microbatch: 64
   min_epoch_images: 5000  # so that a small folder gets enough steps
