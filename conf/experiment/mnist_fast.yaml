@@ -19,7 +19,7 @@ augment:
 
 train:
   epochs: 4
-  batch_size: 128
+  batch_size: 256
   microbatch: 64
   min_epoch_images: 5000  # so that a small folder gets enough steps
   label_smoothing: 0.1
