@@ -16,7 +16,7 @@ seed: 0
 train:
   epochs: 25
   batch_size: 50
-  microbatch: all       # or cut each batch into parts of this size, which cores can share
+  microbatch: all       # or cut each batch into parts of at most this size, a core for each
   loss: cross_entropy   # or squared_error
   examples: all         # or only this many images of the training split
   min_epoch_images: 1   # an epoch repeats a smaller training split until it has this many

@@ -6,6 +6,9 @@
 defaults:
   - override /data: mnist
 
+train:
+  min_epoch_images: 1  # a modern recipe would repeat the small ones
+
 hydra:
   sweeper:
     params:

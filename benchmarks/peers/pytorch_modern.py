@@ -1,7 +1,8 @@
 """`experiment=cifar_fast` in PyTorch, tuned by hand as pytorch_by_hand.py is.
 
 The images are standardised and padded once, and a batch's shifts and flips are one gather. The
-first layer's filters are random, as speed does not depend on them.
+first layer's filters are random, as speed does not depend on them. BatchNorm takes the whole batch,
+since PyTorch needs no microbatches to use both cores.
 """
 
 import math

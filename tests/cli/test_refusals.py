@@ -37,6 +37,7 @@ def run(tmp_path, monkeypatch, capsys, contained_main):
         ("train.examples=3001", "train.examples=3001 must be from 10, one a class, to the 3,000"),
         ("train.examples=9 train.batch_size=3", "train.examples=9 must be from 10"),
         ("train.examples=20", "train.batch_size=50 is more than the 20 training images"),
+        ("train.batch_size=65 train.microbatch=1", "into 65 parts, past the limit of 64"),
         ("seed=1.5", "seed should be a valid integer"),
         ("seed=${nope}", "seed"),
         ("~train.epochs", "train.epochs needs a value"),

@@ -103,6 +103,7 @@ def test_a_module_that_has_moved_is_found_in_the_working_directory(custom, tmp_p
         (source(returns=f"{DENSE}[:, :1]"), {}, r"must return logits"),
         (source(returns=f"{DENSE}, x"), {}, r"not tuple"),
         (source(returns=f"{DENSE} if train else {DENSE}.T"), {}, r"must return logits"),
+        (source(returns=f"x if train and len(x) == 50 else {DENSE}"), {}, r"must return logits"),
         (source(returns="x[:, 0, :3, 0]"), {}, r"no parameters"),
         (source(returns="x.reshape(-1, 784)"), {}, r"fails on images of 16x16x1: .*\.py, line 6"),
         ("import absent_library", {}, r"No module named 'absent_library' .*\.py, line 1"),

@@ -78,3 +78,10 @@ def test_capacity_follows_the_devices_and_their_memory():
 def test_a_gpu_worker_stays_within_the_visible_devices(monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,6")
     assert worker_environment(threads=1, gpu=1)["CUDA_VISIBLE_DEVICES"] == "6"
+
+
+def test_the_users_glibc_tunables_join_ours_and_win(monkeypatch):
+    monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.mxfast=64")
+    tunables = worker_environment(threads=2)["GLIBC_TUNABLES"].split(":")
+    assert "glibc.malloc.tcache_count=0" in tunables
+    assert tunables[-1] == "glibc.malloc.mxfast=64"

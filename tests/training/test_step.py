@@ -76,6 +76,16 @@ def test_each_microbatch_has_its_own_statistics_and_the_trial_keeps_their_mean(b
     assert float(updated.totals.loss) == pytest.approx(loss, 1e-5)
 
 
+def test_a_counter_among_the_statistics_is_not_averaged(begin):
+    learner, trial = begin("model=simard_mlp", "train.microbatch=3")
+    kept = {"count": np.uint32(2**31 + 1), "flag": np.True_}
+    gradient = learner.gradient(trial, BATCH, 0)._replace(statistics={"batch_stats": kept})
+    after = jax.jit(learner.descend)(trial, [gradient, gradient]).collections["batch_stats"]
+    assert {name: (value.item(), value.dtype) for name, value in after.items()} == {
+        name: (value.item(), value.dtype) for name, value in kept.items()
+    }
+
+
 def test_no_two_microbatches_share_a_dropout_mask(begin):
     learner, trial = begin("model=simard_mlp", "model.dropout=0.5", "train.microbatch=3")
     losses = {

@@ -16,6 +16,9 @@ from warpsweep.config.section import TRACED, Section
 from warpsweep.config.tracking import WandbConfig
 from warpsweep.config.types import BelowOne, Count, NonNegative, Positive, Seed
 
+# A step holds a gradient for each, and its program grows with their number.
+_MOST_MICROBATCHES = 64
+
 
 class AugmentConfig(Section):
     """A distortion is off unless its fields are given."""
@@ -75,6 +78,15 @@ class TrainConfig(Section):
     min_epoch_images: Annotated[Count, Field(le=10**6)] = 1
     label_smoothing: Annotated[BelowOne, TRACED] = 0.0
     averaging: Annotated[BelowOne, TRACED] = 0.0
+
+    @model_validator(mode="after")
+    def _few_microbatches(self) -> Self:
+        if self.microbatches > _MOST_MICROBATCHES:
+            raise ValueError(
+                f"train.microbatch={self.microbatch} cuts train.batch_size={self.batch_size} into "
+                f"{self.microbatches} parts, past the limit of {_MOST_MICROBATCHES}. Raise it"
+            )
+        return self
 
     def static(self) -> Self:
         """Only a trial that averages its weights keeps a second copy, in a program of its own."""

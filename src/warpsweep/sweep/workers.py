@@ -23,10 +23,10 @@ ALLOCATOR_SETTINGS = {
     "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
-    # Small blocks kept aside pin the gaps between XLA's aligned buffers, so that none is reused.
-    # With two threads, the heap would then grow to three times what is needed.
-    "GLIBC_TUNABLES": "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0",
 }
+# Small blocks that glibc keeps aside pin the gaps between XLA's aligned buffers, so that none is
+# reused. With two threads, the heap would grow to three times what is needed.
+_NO_SMALL_CACHES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 # Slurm sends SIGUSR2 to every process of a job that is about to be pre-empted or time out.
 _STOP_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGUSR2")]
 
@@ -43,6 +43,8 @@ def worker_environment(threads: int, gpu: int | None = None) -> dict[str, str]:
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
     environment = {name: os.environ.get(name, value) for name, value in defaults.items()}
+    tunables = _NO_SMALL_CACHES, os.environ.get("GLIBC_TUNABLES")
+    environment["GLIBC_TUNABLES"] = ":".join(filter(None, tunables))
     # PJRT_NPROC sizes XLA's thread pool, which OMP_NUM_THREADS and XLA_FLAGS do not.
     environment |= {"PJRT_NPROC": str(threads), "OPENBLAS_NUM_THREADS": "1"}
     # Either of these, set otherwise in the shell, would change the bits or the types.

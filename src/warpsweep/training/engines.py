@@ -57,7 +57,8 @@ _score = jax.jit(Learner.score, static_argnums=0)
 
 @partial(jax.jit, static_argnums=2)
 def _microbatches(batches: Batch, index: int, count: int) -> list[Batch]:
-    return [batches.at(index).cut(count).at(part) for part in range(count)]
+    stacked = batches.at(index).cut(count)
+    return [stacked.at(part) for part in range(count)]
 
 
 def _update_by_parts(

@@ -26,22 +26,30 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
     feeder = Feeder.of(config, train_shape)
     learner = Learner.of(config, feeder, num_classes)
     size = max(feeder.batch_size, scoring_batch_size(feeder.image_shape))
+    microbatch = math.ceil(feeder.batch_size / config.train.microbatches)
+
+    def blank_batch(size: int) -> Batch:
+        images = jnp.zeros((size, *feeder.image_shape)).swapaxes(0, 3)
+        return Batch(images, jnp.zeros(size, int), jnp.ones(size, bool))
 
     def state_and_activations(settings: Settings) -> Any:
         # Another number of images than below, to catch a module whose weights depend on it.
         trial = learner.start(settings, jnp.zeros((size + 1, *feeder.image_shape)))
-        images = jnp.zeros((size, *feeder.image_shape)).swapaxes(0, 3)
-        batch = Batch(images, jnp.zeros(size, int), jnp.ones(size, bool))
+        batch = blank_batch(size)
         _, backward = jax.vjp(lambda p: learner.objective(p, trial, batch, 0)[0], trial.params)
-        if not config.model.is_built_in:  # It may fail only when it is not training.
+        if not config.model.is_built_in:
+            # It may fail only when it is not training, or only at the size that it trains on.
             _check_answers(learner, trial, batch.images)
-        return trial, backward
+            learner.objective(trial.params, trial, blank_batch(microbatch), 0)
+        return trial, backward, trial.params
 
     with blaming_module(config.model, feeder.image_shape):
-        state, activations = map(_bytes, jax.eval_shape(state_and_activations, Settings.of(config)))
+        shapes = jax.eval_shape(state_and_activations, Settings.of(config))
+    state, activations, params = map(_bytes, shapes)
+    further_gradients = (config.train.microbatches - 1) * params
     chunk = 4 * feeder.steps_per_chunk * feeder.batch_size * math.prod(feeder.image_shape)
     # The backward pass holds a gradient beside each activation, and a chunk is copied once.
-    return Footprint(state, working=2 * (activations + chunk))
+    return Footprint(state, working=2 * (activations + chunk) + further_gradients)
 
 
 def _check_answers(learner: Learner, trial: TrialState, images: jax.Array) -> None:

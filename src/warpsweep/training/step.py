@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import jax
@@ -60,7 +61,7 @@ class TrialState(NamedTuple):
 
 
 class Gradient(NamedTuple):
-    """What a microbatch gives. A batch's is the sum of its microbatches'."""
+    """What a microbatch gives. The first three fields add up to the batch's."""
 
     params: Any
     loss: jax.Array
@@ -74,6 +75,13 @@ class Scores(NamedTuple):
     loss: Any
     prediction: Any
     confidence: Any
+
+
+def _pooled(first: jax.Array, *others: jax.Array) -> jax.Array:
+    """A module's statistic over the microbatches. Its counters and flags have no mean."""
+    if not jnp.issubdtype(first.dtype, jnp.floating):
+        return first
+    return sum(others, first) / (1 + len(others))
 
 
 @dataclass(frozen=True)
@@ -133,7 +141,7 @@ class Learner:
         if count == 1:
             return self.descend(trial, [self.gradient(trial, batch, 0)])
         stacked = jax.vmap(partial(self.gradient, trial))(batch.cut(count), jnp.arange(count))
-        return self.descend(trial, [jax.tree.map(partial(jnp.sum, axis=0), stacked)])
+        return self.descend(trial, [jax.tree.map(itemgetter(n), stacked) for n in range(count)])
 
     def gradient(self, trial: TrialState, microbatch: Batch, index: ArrayLike) -> Gradient:
         gradient = jax.grad(self.objective, has_aux=True)
@@ -141,9 +149,9 @@ class Learner:
         return Gradient(grads, *others)
 
     def descend(self, trial: TrialState, gradients: Sequence[Gradient]) -> TrialState:
-        """Take one step by the sum of `gradients`."""
-        grads, loss, correct, statistics = reduce(optax.tree.add, gradients)
-        changed = jax.tree.map(lambda x: (x / self.train.microbatches).astype(x.dtype), statistics)
+        """Take one step, given a gradient for each microbatch."""
+        grads, loss, correct = reduce(optax.tree.add, (one[:3] for one in gradients))
+        changed = jax.tree.map(_pooled, *(one.statistics for one in gradients))
         optimizer, schedule = self._optimizer(trial.settings)
         updates, optimizer_state = optimizer.update(grads, trial.optimizer, trial.params)
         epoch_starts = trial.step % self.steps_per_epoch == 0
