@@ -25,7 +25,7 @@ ALLOCATOR_SETTINGS = {
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
 # Small blocks that glibc keeps aside pin the gaps between XLA's aligned buffers, so that none is
-# reused. With two threads, the heap would grow to three times what is needed.
+# reused. With two threads, training steps alone would grow the heap threefold.
 _NO_SMALL_CACHES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 # Slurm sends SIGUSR2 to every process of a job that is about to be pre-empted or time out.
 _STOP_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGUSR2")]
