@@ -46,13 +46,20 @@ class Engine(Protocol):
         """The states as they stand, valid until the next `advance`."""
 
 
+# For programs that run side by side. XLA's default order suits one that has all the cores: it holds
+# more buffers at once, which then fall out of the cache. It also fills only half of each vector.
+_ON_ONE_CORE = {
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_prefer_vector_width": 512,
+}
+
 _shuffle = jax.jit(Feeder.shuffle, static_argnums=0)
 _make_batches = jax.jit(Feeder.make_batches, static_argnums=0)
 _advance_in_one_call = jax.jit(Learner.advance, static_argnums=0, donate_argnums=1)
 _update_on = jax.jit(Learner.update_on, static_argnums=0, donate_argnums=1)
-_gradient = jax.jit(Learner.gradient, static_argnums=0)
+_gradient = jax.jit(Learner.gradient, static_argnums=0, compiler_options=_ON_ONE_CORE)
 _descend = jax.jit(Learner.descend, static_argnums=0, donate_argnums=1)
-_score = jax.jit(Learner.score, static_argnums=0)
+_score = jax.jit(Learner.score, static_argnums=0, compiler_options=_ON_ONE_CORE)
 
 
 @partial(jax.jit, static_argnums=2)
