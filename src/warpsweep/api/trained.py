@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpsweep.analysis.text import shell_words, short_path
-from warpsweep.config import ModelConfig
+from warpsweep.config import Config
 from warpsweep.errors import InputError
 from warpsweep.store import Result, TrialFolder, find_trials
 
@@ -22,8 +22,7 @@ _CONFIDENCE_TOLERANCE = 0.05
 @dataclass(frozen=True)
 class TrainedTrial:
     folder: TrialFolder
-    model: ModelConfig
-    test_flip: bool
+    config: Config
     classes: tuple[str, ...]
     image_shape: tuple[int, ...]
 
@@ -36,8 +35,7 @@ class TrainedTrial:
             if (evaluation := folder.read_evaluation()) is None:
                 raise InputError(f"{path} has no evaluation.npz. Copy the whole folder")
             shape = evaluation["mistake_images"].shape[1:]
-        config = folder.read_config()
-        return cls(folder, config.model, config.augment.test_flip, result.class_names, shape)
+        return cls(folder, folder.read_config(), result.class_names, shape)
 
     def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Reads the weights at each call, so that an ensemble holds one trial's at a time."""
@@ -50,9 +48,9 @@ class TrainedTrial:
         from warpsweep.training.scorer import Scorer, scored_variables
 
         variables = scored_variables(load_checkpoint(self.folder))
-        scorer = Scorer(self.model.static(), self.test_flip, len(self.classes))
+        scorer = Scorer.of(self.config, len(self.classes))
         preprocessor = self.folder.read_preprocessor()
-        with blaming_module(self.model, self.image_shape):
+        with blaming_module(self.config.model, self.image_shape):
             try:
                 return class_probabilities(scorer, variables, preprocessor, images)
             except FlaxError as error:
@@ -60,7 +58,7 @@ class TrainedTrial:
 
     def check_module(self) -> None:
         """A user's file may have been edited since, in a way that still fits the weights."""
-        evaluation = None if self.model.is_built_in else self.folder.read_evaluation()
+        evaluation = None if self.config.model.is_built_in else self.folder.read_evaluation()
         if evaluation is None or not len(kept := evaluation["mistake_indices"]):
             return
         now = self.probabilities(evaluation["mistake_images"])
@@ -72,7 +70,7 @@ class TrainedTrial:
 
     def _changed(self, sign: str) -> InputError:
         return InputError(
-            f"{self.model.target} has changed since {self.folder.path} was trained. {sign} "
+            f"{self.config.model.target} has changed since {self.folder.path} was trained. {sign} "
             "Go back to the code of that time, or train again"
         )
 

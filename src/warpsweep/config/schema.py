@@ -105,6 +105,9 @@ class TrainConfig(Section):
         examples = self.examples_of(available)
         return examples * math.ceil(self.min_epoch_images / examples)
 
+    def steps_per_epoch(self, available: int) -> int:
+        return math.ceil(self.epoch_images(available) / self.batch_size)
+
 
 class Config(Section):
     data: DataConfig

@@ -1,7 +1,6 @@
 """The data that trials need: checked against their configs, and its preprocessing fitted once."""
 
 import logging
-import math
 from collections.abc import Sequence
 from functools import lru_cache
 from textwrap import shorten
@@ -95,7 +94,7 @@ def _check(config: Config, summary: DataSummary) -> None:
             "image out of view"
         )
     check_preprocess(config.preprocess, summary.train_shape[1:])
-    if math.ceil(images / config.train.batch_size) * config.train.epochs >= 2**31:
+    if config.train.steps_per_epoch(available) * config.train.epochs >= 2**31:
         raise InputError(f"train.epochs={config.train.epochs} is past the limit of 2**31 steps")
 
 

@@ -73,17 +73,16 @@ class Feeder:
     batch_size: int
     examples: int
     epoch_images: int
+    steps_per_epoch: int
     image_shape: tuple[int, ...]
 
     @classmethod
     def of(cls, config: Config, train_shape: tuple[int, ...]) -> Self:
         train, available = config.train, train_shape[0]
         counts = train.batch_size, train.examples_of(available), train.epoch_images(available)
-        return cls(config.augment.static(), *counts, train_shape[1:])
-
-    @property
-    def steps_per_epoch(self) -> int:
-        return math.ceil(self.epoch_images / self.batch_size)
+        return cls(
+            config.augment.static(), *counts, train.steps_per_epoch(available), train_shape[1:]
+        )
 
     @property
     def steps_per_chunk(self) -> int:

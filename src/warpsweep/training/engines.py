@@ -10,7 +10,7 @@ import jax.numpy as jnp
 from warpsweep.data import Preprocessor, Split
 from warpsweep.training.batches import Batch, Feeder, Stream
 from warpsweep.training.step import Learner, Scores, TrialState
-from warpsweep.training.threads import side_by_side
+from warpsweep.training.threads import ON_ONE_CORE, side_by_side
 
 
 class Feed(NamedTuple):
@@ -19,7 +19,6 @@ class Feed(NamedTuple):
     feeder: Feeder
     train: Split
     preprocessor: Preprocessor
-    threads: int = 1
 
 
 class Member(NamedTuple):
@@ -46,20 +45,13 @@ class Engine(Protocol):
         """The states as they stand, valid until the next `advance`."""
 
 
-# For programs that run side by side. XLA's default order suits one that has all the cores: it holds
-# more buffers at once, which then fall out of the cache. It also fills only half of each vector.
-_ON_ONE_CORE = {
-    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
-    "xla_cpu_prefer_vector_width": 512,
-}
-
 _shuffle = jax.jit(Feeder.shuffle, static_argnums=0)
 _make_batches = jax.jit(Feeder.make_batches, static_argnums=0)
 _advance_in_one_call = jax.jit(Learner.advance, static_argnums=0, donate_argnums=1)
 _update_on = jax.jit(Learner.update_on, static_argnums=0, donate_argnums=1)
-_gradient = jax.jit(Learner.gradient, static_argnums=0, compiler_options=_ON_ONE_CORE)
+_gradient = jax.jit(Learner.gradient, static_argnums=0, compiler_options=ON_ONE_CORE)
 _descend = jax.jit(Learner.descend, static_argnums=0, donate_argnums=1)
-_score = jax.jit(Learner.score, static_argnums=0, compiler_options=_ON_ONE_CORE)
+_score = jax.jit(Learner.score, static_argnums=0, compiler_options=ON_ONE_CORE)
 
 
 @partial(jax.jit, static_argnums=2)
@@ -96,20 +88,22 @@ def _advance(
 class LoopEngine:
     """For the CPU: each trial runs alone, so its bits cannot depend on its pack."""
 
-    def __init__(self, feed: Feed, streams: Sequence[Stream], members: Sequence[Member]) -> None:
-        self._feed, self._streams, self._members = feed, streams, members
+    def __init__(
+        self, feed: Feed, streams: Sequence[Stream], members: Sequence[Member], threads: int = 1
+    ) -> None:
+        self._feed, self._streams, self._members, self._threads = feed, streams, members, threads
 
     def shuffle(self, epoch: int) -> None:
         self._orders = [_shuffle(self._feed.feeder, stream, epoch) for stream in self._streams]
 
     def advance(self, first_step: int, count: int) -> None:
-        feeder, train, preprocessor, threads = self._feed
+        feeder, train, preprocessor = self._feed
         batches = [
             _make_batches(feeder, stream, order, train, preprocessor, first_step)
             for stream, order in zip(self._streams, self._orders, strict=True)
         ]
         self._members = [
-            Member(learner, _advance(learner, state, batches[stream], count, threads), stream)
+            Member(learner, _advance(learner, state, batches[stream], count, self._threads), stream)
             for learner, state, stream in self._members
         ]
 
@@ -137,7 +131,7 @@ class VmapEngine:
         self._orders = _shuffle_all(self._feed.feeder, self._streams, epoch)
 
     def advance(self, first_step: int, count: int) -> None:
-        feeder, *data, _ = self._feed
+        feeder, *data = self._feed
         batches = _make_all_batches(feeder, self._streams, self._orders, *data, first_step)
         self._states = _advance_all(self._learner, self._states, batches, self._stream_of, count)
 

@@ -39,15 +39,22 @@ def score_split(
 ) -> list[Scores]:
     """Each trial's scores, as NumPy arrays. `between` is called after each batch."""
     parts = []
-    batches, at_once = scoring_batches(split, preprocessor), min(threads, _BATCHES_AT_ONCE)
-    for scores in side_by_side(lambda batch: engine.score(*batch), batches, at_once):
-        parts.append(jax.device_get(scores))
+    for scores in map_batches(engine.score, split, preprocessor, threads):
+        parts.append(scores)
         between()
     columns = [np.concatenate(column, axis=1) for column in zip(*parts, strict=True)]
     return [Scores(*row) for row in zip(*(c[:, : split.size] for c in columns), strict=True)]
 
 
-def scoring_batches(split: Split, preprocessor: Preprocessor) -> Iterator[tuple[Any, Any]]:
+def map_batches(
+    function: Callable[[Any, Any], Any], split: Split, preprocessor: Preprocessor, threads: int
+) -> Iterator[Any]:
+    """What `function` gives for each batch's images and labels, in order and as NumPy arrays."""
+    batches, at_once = _scoring_batches(split, preprocessor), min(threads, _BATCHES_AT_ONCE)
+    return map(jax.device_get, side_by_side(lambda batch: function(*batch), batches, at_once))
+
+
+def _scoring_batches(split: Split, preprocessor: Preprocessor) -> Iterator[tuple[Any, Any]]:
     """Full batches, which keeps to one compilation: the last one wraps around."""
     size = scoring_batch_size(split.images.shape[1:])
     count = math.ceil(split.size / size)

@@ -26,7 +26,6 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
     feeder = Feeder.of(config, train_shape)
     learner = Learner.of(config, feeder, num_classes)
     size = max(feeder.batch_size, scoring_batch_size(feeder.image_shape))
-    microbatch = math.ceil(feeder.batch_size / config.train.microbatches)
 
     def blank_batch(size: int) -> Batch:
         images = jnp.zeros((size, *feeder.image_shape)).swapaxes(0, 3)
@@ -40,7 +39,9 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
         if not config.model.is_built_in:
             # It may fail only when it is not training, or only at the size that it trains on.
             _check_answers(learner, trial, batch.images)
-            learner.objective(trial.params, trial, blank_batch(microbatch), 0)
+            microbatch = blank_batch(feeder.batch_size).cut(config.train.microbatches).at(0)
+            if len(microbatch.labels) != size:
+                learner.objective(trial.params, trial, microbatch, 0)
         return trial, backward, trial.params
 
     with blaming_module(config.model, feeder.image_shape):

@@ -65,7 +65,8 @@ class PackLoop:
         train = subset(dataset.train, feeder.examples, configs[0].data.split_seed)
         self._sample = train.images[:: math.ceil(train.images.size / _SAMPLE_VALUES)]
         train, preprocessor = jax.device_put((train, preprocessor))
-        self._feed = Feed(feeder, train, preprocessor, 1 if vectorize else threads)
+        self._feed = Feed(feeder, train, preprocessor)
+        self._threads = 1 if vectorize else threads
         self._learners = [Learner.of(config, feeder, len(dataset.classes)) for config in configs]
         self.steps_per_epoch = feeder.steps_per_epoch
         self.step = 0
@@ -116,8 +117,10 @@ class PackLoop:
             for trial, key in keys.items()
         ]
         if members:
-            kind = VmapEngine if self._vectorize else LoopEngine
-            self._engine = kind(self._feed, list(streams.values()), members)
+            pack = self._feed, list(streams.values()), members
+            self._engine = (
+                VmapEngine(*pack) if self._vectorize else LoopEngine(*pack, self._threads)
+            )
 
     def _advance(self, limit: int) -> None:
         epoch = self.step // self.steps_per_epoch + 1
@@ -175,8 +178,7 @@ class PackLoop:
         self._repack(states)
 
     def _score(self, split: Split, between: Callable[[], None]) -> dict[int, Scores]:
-        feed = self._feed
-        scores = score_split(self._engine, split, feed.preprocessor, between, feed.threads)
+        scores = score_split(self._engine, split, self._feed.preprocessor, between, self._threads)
         return dict(zip(self._live, scores, strict=True))
 
     def _metrics(self, state: TrialState, val: Scores | None) -> dict[str, float]:

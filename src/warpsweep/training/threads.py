@@ -4,12 +4,19 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import jax
 
 Item = TypeVar("Item")
 Returned = TypeVar("Returned")
+
+# Compiler options for these programs. XLA's default order suits one that has all the cores, and
+# holds more buffers than stay in the cache. By default it also leaves half of a wide vector empty.
+ON_ONE_CORE: dict[str, Any] = {
+    "xla_cpu_scheduler_type": "CPU_SCHEDULER_TYPE_MEMORY_OPTIMIZED",
+    "xla_cpu_prefer_vector_width": 512,
+}
 
 _pool = cache(ThreadPoolExecutor)
 
