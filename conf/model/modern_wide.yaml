@@ -1,4 +1,4 @@
-# The net of experiment=mnist_best and experiment=cifar_best.
+# The net of experiment=cifar_best.
 defaults:
   - modern_cnn
   - _self_

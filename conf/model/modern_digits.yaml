@@ -1,0 +1,7 @@
+# The net of experiment=mnist_best.
+defaults:
+  - modern_cnn
+  - _self_
+
+name: modern_digits
+patch: 6
