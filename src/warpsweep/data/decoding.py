@@ -29,6 +29,11 @@ class Chunk(NamedTuple):
     images: NDArray[np.uint8]  # With one channel if no file was stored in colour.
     resized: int
     with_more_frames: list[str]
+    seconds: float
+
+    @property
+    def was_quick(self) -> bool:
+        return self.seconds < _SECONDS_A_CHUNK / 2
 
 
 def decode_images(
@@ -60,14 +65,12 @@ def _decode_chunks(files: Iterable[File], count: int, size: Size) -> Iterator[Ch
     """In order. Where the chunks end depends on the clock, but no pixel does."""
     files, length = iter(files), 1
     while batch := list(islice(files, length)):
-        start = time.perf_counter()
         chunk = _decode_chunk(batch, size)
-        seconds = time.perf_counter() - start
         yield chunk
         count -= length
-        if seconds < _SECONDS_A_CHUNK / 2:
+        if chunk.was_quick:
             length *= 2
-        elif count * seconds / length > _SECONDS_WORTH_SHARING:
+        elif count * chunk.seconds / length > _SECONDS_WORTH_SHARING:
             yield from _decode_in_processes(files, length, size)
 
 
@@ -92,7 +95,10 @@ def _decode_in_processes(files: Iterator[File], length: int, size: Size) -> Iter
         while batch := list(islice(files, length)):
             pending.append(pool.submit(_decode_chunk, batch, size))
             if len(pending) > 3 * workers:
-                yield pending.popleft().result()
+                yield (chunk := pending.popleft().result())
+                # The length may come from one slow chunk, such as the first, which loads Pillow.
+                if chunk.was_quick:
+                    length = max(length, 2 * len(chunk.images))
         while pending:
             yield pending.popleft().result()
     finally:
@@ -100,9 +106,11 @@ def _decode_in_processes(files: Iterator[File], length: int, size: Size) -> Iter
 
 
 def _decode_chunk(files: list[File], size: Size) -> Chunk:
+    start = time.perf_counter()
     decoded = [decode(file, size) for file in files]
     return Chunk(
         stack([each.image for each in decoded]),
         sum(each.was_resized for each in decoded),
         [str(file) for file, each in zip(files, decoded, strict=True) if each.has_more_frames],
+        time.perf_counter() - start,
     )
