@@ -181,15 +181,20 @@ def test_a_huge_file_is_refused_from_its_header(tmp_path, side):
         decode_images([tmp_path / "huge.pgm"], (8, 8, 1))
 
 
-def test_chunks_grow_again_after_a_slow_first_file(tmp_path, monkeypatch):
-    noise = np.random.default_rng(0).integers(0, 256, (200, 5, 7, 3), np.uint8)
-    files = [str(tmp_path / f"noise{number}.png") for number in range(len(noise))]
+def save_noise(folder, count):
+    noise = np.random.default_rng(0).integers(0, 256, (count, 5, 7, 3), np.uint8)
+    files = [folder / f"noise{number}.png" for number in range(count)]
     for file, image in zip(files, noise, strict=True):
         Image.fromarray(image).save(file)
+    return noise, files
+
+
+def test_chunks_grow_again_after_a_slow_first_file(tmp_path, monkeypatch):
+    noise, files = save_noise(tmp_path, 200)
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
     monkeypatch.setattr(decoding, "_SECONDS_A_CHUNK", 0)
     monkeypatch.setattr(decoding, "_SECONDS_WORTH_SHARING", 0)
-    chunks = decoding._decode_chunks(files, len(files), (5, 7))
+    chunks = decoding._decode_chunks(map(str, files), len(files), (5, 7))
     first = [next(chunks), next(chunks)]  # The second comes from another process.
     monkeypatch.setattr(decoding, "_SECONDS_A_CHUNK", 3600)
     images = [chunk.images for chunk in (*first, *chunks)]
@@ -198,10 +203,7 @@ def test_chunks_grow_again_after_a_slow_first_file(tmp_path, monkeypatch):
 
 
 def test_processes_give_the_same_pixels_and_errors(tmp_path, monkeypatch):
-    noise = np.random.default_rng(0).integers(0, 256, (30, 5, 7, 3), np.uint8)
-    files = [tmp_path / f"noise{number}.png" for number in range(len(noise))]
-    for file, image in zip(files, noise, strict=True):
-        Image.fromarray(image).save(file)
+    noise, files = save_noise(tmp_path, 30)
     monkeypatch.setattr(decoding, "_SECONDS_A_CHUNK", 0)
     monkeypatch.setattr(decoding, "_SECONDS_WORTH_SHARING", 0)
     np.testing.assert_array_equal(decode_images(files, (5, 7, 3)), noise)
