@@ -61,39 +61,61 @@ def test_other_files_are_skipped_with_a_notice(tmp_path, write_images, caplog):
     assert "notes.txt" in caplog.text
 
 
-def test_doubtful_splits_do_not_pass_in_silence(tmp_path, write_images, caplog):
-    for split in ("seg_train", "seg_test"):
-        write_images(tmp_path / split, {"a": 9, "b": 9})
-    with pytest.raises(InputError, match="look like splits"):
-        load(tmp_path)
-    (tmp_path / "seg_train").rename(tmp_path / "train")
-    (tmp_path / "seg_test").rename(tmp_path / "val")
-    write_images(tmp_path, {"test": 3})
-    load(tmp_path)
-    assert "18 of the 18 val images are also in train" in caplog.text
-    assert "test: it is not a split" in caplog.text
+@pytest.mark.parametrize(
+    ("folders", "expected"),
+    [
+        ("Train_png/a Train_png/b Test_png/a Test_png/b", (16, 4, 20)),
+        ("training_set/a training_set/b test_set/a test_set/b single_prediction", (16, 4, 20)),
+        ("TrainingData/a TrainingData/b TestData/a TestData/b", (16, 4, 20)),
+        ("trainset/a trainset/b devset/a holdout/a holdout/b", (20, 10, 20)),
+        ("train/a train/b seg_test/a train_masks/a", (16, 4, 10)),
+        ("train/a train/b eval/a", (16, 10, 4)),
+        ("train/a train/b val/a eval/a eval/b", (20, 10, 20)),
+        ("train_images/a train_images/b test_images", (12, 4, 4)),
+        ("a b test", (12, 4, 4)),
+        ("a b Validation test_images", (12, 4, 4)),
+    ],
+)
+def test_splits_under_other_names_are_not_taken_for_classes(
+    tmp_path, write_images, folders, expected
+):
+    for seed, folder in enumerate(folders.split()):
+        write_images(tmp_path, {folder: 10}, seed=seed)
+    data = load(tmp_path)
+    assert (data.classes, sizes(data)) == (("a", "b"), expected)
 
 
 @pytest.mark.parametrize(
     "folders",
     [
-        "training_set/a training_set/b test_set/a test_set/b single_prediction",
-        "trainset/a trainset/b testset/a testset/b",
-        "TrainingData/a TrainingData/b TestData/a TestData/b",
-        "train_images/a train_images/b holdout/a holdout/b",
-        "train_images/a train_images/b test_images",
         "train_images test_images",
+        "train_station/1 test_tube/1 car/1",
+        "train_a/1 train_b/1 test_a/1 test_b/1",
     ],
 )
-def test_splits_under_other_names_are_not_taken_for_classes(tmp_path, write_images, folders):
+def test_what_could_be_splits_or_classes_is_refused(tmp_path, write_images, folders):
     for seed, folder in enumerate(folders.split()):
         write_images(tmp_path, {folder: 5}, seed=seed)
     with pytest.raises(InputError, match="look like splits"):
         load(tmp_path)
 
 
+def test_a_flat_test_folder_is_left_out_with_a_notice(tmp_path, write_images, caplog):
+    write_images(tmp_path, {"a": 5, "b": 5, "test": 5})
+    assert load(tmp_path).classes == ("a", "b")
+    assert f"skipped {tmp_path}/test: it is named like a split" in caplog.text
+    assert load(tmp_path, split_version=1).classes == ("a", "b", "test")
+
+
 @pytest.mark.parametrize(
-    "folders", ["strain_a/1 protest/1", "test_tube/1 test_strip/1", "train_station test_tube car"]
+    "folders",
+    [
+        "strain_a/1 protest/1",
+        "test_tube/1 test_strip/1",
+        "train_station test_tube car",
+        "control test",
+        "valid invalid blank",
+    ],
 )
 def test_classes_may_resemble_splits(tmp_path, write_images, folders, caplog):
     data = load(write_images(tmp_path, dict.fromkeys(folders.split(), 5)))
@@ -184,7 +206,7 @@ def test_a_size_is_chosen_and_prediction_gets_the_same_pixels(tmp_path, shapes, 
     assert data.image_shape == (*chosen, 3)
     assert (f"to {chosen[0]}x{chosen[1]}" in caplog.text) == (set(shapes) != {chosen})
     loaded = np.concatenate([data.train.images, data.val.images, data.test.images])
-    decoded = decode_images(find_images([tmp_path]), data.image_shape)
+    decoded = decode_images(find_images([tmp_path]), data.image_shape, "pad", data.ground)
     assert sorted(map(bytes, decoded)) == sorted(map(bytes, loaded))
 
 
@@ -248,3 +270,33 @@ def test_find_images_takes_files_and_folders(tmp_path, write_images, caplog):
         find_images([tmp_path / "absent"])
     with pytest.raises(InputError, match="no images in"):
         find_images([tmp_path / "notes.txt"])
+
+
+def test_faults_of_one_kind_are_named_together(tmp_path, write_images):
+    write_images(tmp_path, {"a": 9, "b": 9, "c": 1, "d": 2})
+    with pytest.raises(InputError, match=r"2 classes .*\n  class 'c' has 1 .*\n  class 'd' has 2"):
+        load(tmp_path)
+    for name in ("a/000.png", "b/003.png", "d/001.png"):
+        (tmp_path / name).write_text("damaged")
+    with pytest.raises(InputError, match=r"3 files .*\n.*a/000.*\n.*b/003.*\n.*d/001"):
+        load(tmp_path)
+    for name in "ef":
+        (tmp_path / name).mkdir()
+    with pytest.raises(InputError, match=r"e holds no images\n.*f holds no images"):
+        load(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["pixels", "labels", "digests", "record.json", "seal"])
+def test_a_cache_with_any_changed_byte_is_decoded_again(tmp_path, write_images, monkeypatch, name):
+    monkeypatch.setenv("WARPSWEEP_CACHE", str(tmp_path / "cache"))
+    clean = load(write_images(tmp_path / "images", {"a": 9, "b": 9}))
+    expected = clean.fingerprint, clean.split_fingerprint
+    (path,) = (tmp_path / "cache").rglob(name)
+    whole = path.read_bytes()
+    # In the record, byte 14 is the first class's name.
+    for damaged in (whole[:14] + bytes([whole[14] ^ 2]) + whole[15:], b"[]", b"\xff"):
+        path.unlink()
+        path.write_bytes(damaged)
+        data = load(tmp_path / "images")
+        assert (data.fingerprint, data.split_fingerprint) == expected
+        assert path.read_bytes() == whole

@@ -190,16 +190,16 @@ def save_noise(folder, count):
 
 
 def test_chunks_grow_again_after_a_slow_first_file(tmp_path, monkeypatch):
-    noise, files = save_noise(tmp_path, 200)
+    files = [tmp_path / f"{number}.png" for number in range(200)]
     monkeypatch.setattr("loky.cpu_count", lambda: 1)
     monkeypatch.setattr(decoding, "_SECONDS_A_CHUNK", 0)
     monkeypatch.setattr(decoding, "_SECONDS_WORTH_SHARING", 0)
-    chunks = decoding._decode_chunks(map(str, files), len(files), (5, 7))
+    chunks = decoding.map_chunks(list, map(str, files), len(files))
     first = [next(chunks), next(chunks)]  # The second comes from another process.
     monkeypatch.setattr(decoding, "_SECONDS_A_CHUNK", 3600)
-    images = [chunk.images for chunk in (*first, *chunks)]
-    np.testing.assert_array_equal(np.concatenate(images), noise)
-    assert max(map(len, images)) >= 32
+    chunks = [*first, *chunks]
+    assert [name for chunk in chunks for name in chunk] == list(map(str, files))
+    assert max(map(len, chunks)) >= 32
 
 
 def test_processes_give_the_same_pixels_and_errors(tmp_path, monkeypatch):
@@ -207,7 +207,7 @@ def test_processes_give_the_same_pixels_and_errors(tmp_path, monkeypatch):
     monkeypatch.setattr(decoding, "_SECONDS_A_CHUNK", 0)
     monkeypatch.setattr(decoding, "_SECONDS_WORTH_SHARING", 0)
     np.testing.assert_array_equal(decode_images(files, (5, 7, 3)), noise)
-    files[9].write_text("not an image")
-    with pytest.raises(InputError, match=r"noise9\.png cannot be read") as raised:
+    for number in (9, 28):
+        files[number].write_text("not an image")
+    with pytest.raises(InputError, match=r"noise9\.png cannot be read.*\n.*noise28\.png"):
         decode_images(files, (5, 7, 3))
-    assert "RemoteTraceback" in type(raised.value.__cause__).__name__

@@ -93,7 +93,7 @@ def test_one_pool_is_split_and_its_classes_named(load, caplog):
 def test_resizing_matches_that_of_files(load, tmp_path):
     data = load(size=(9, 4), **medmnist(RGB, Y))
     Image.fromarray(RGB[0]).save(tmp_path / "first.png")
-    expected = decode_images([tmp_path / "first.png"], (9, 4, 3))
+    expected = decode_images([tmp_path / "first.png"], (9, 4, 3), "pad", data.ground)
     np.testing.assert_array_equal(data.train.images[:1], expected)
 
 

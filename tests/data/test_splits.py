@@ -4,6 +4,7 @@ import pytest
 from warpsweep.config import DataConfig
 from warpsweep.data import Split, load_dataset, subset
 from warpsweep.data.dataset import Source
+from warpsweep.data.pixels import digest_of
 from warpsweep.data.splits import complete_splits
 from warpsweep.errors import InputError
 
@@ -13,8 +14,10 @@ def contents(split):
 
 
 def divide(images, labels, **settings):
-    source = Source(("a", "b"), Split(images, np.array(labels, np.int32)))
-    return complete_splits(source, DataConfig(source="folder", **settings))
+    source = Source(("a", "b"), Split(images, np.array(labels, np.int32)), {"train": len(labels)})
+    digests = np.array([digest_of(image.tobytes(), 3, 1) for image in images], np.uint64)
+    config = DataConfig(source="folder", **settings)
+    return complete_splits(source._replace(digests=digests), config)
 
 
 def noise(count):

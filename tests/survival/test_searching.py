@@ -86,13 +86,13 @@ def test_a_random_search_grows_and_keeps_to_its_space(warpsweep, bands, outcomes
 
 def test_a_search_passes_over_values_that_cannot_go_together(warpsweep, bands, tmp_path):
     search = "hydra/sweeper=random", "hydra.sweeper.batch_size=2", "hydra.sweep.dir=out"
-    space = "train.examples=8,32", "train.batch_size=4,16", "train.epochs=1"
+    space = "train.microbatch=1,40", "train.batch_size=2,70", "train.epochs=1"
     done = warpsweep("train", *SMALL, *bands, *search, *space, cwd=tmp_path)
     assert done.stderr.count("passes over") == 1
-    assert "train.batch_size=16 is more than the 8 training images" in done.stderr
+    assert "into 70 parts, past the limit" in done.stderr
     configs = [yaml.safe_load(path.read_text()) for path in tmp_path.glob("out/*/config.yaml")]
-    tried = sorted((one["train"]["examples"], one["train"]["batch_size"]) for one in configs)
-    assert tried == [(8, 4), (32, 4), (32, 16)]
+    tried = sorted((one["train"]["microbatch"], one["train"]["batch_size"]) for one in configs)
+    assert tried == [(1, 2), (40, 2), (40, 70)]
     assert "3 of 3" in warpsweep("resume", "out", cwd=tmp_path).stderr
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 
 from warpsweep.analysis.ranking import ConfigResults, Ranking
-from warpsweep.analysis.text import counted, percent
+from warpsweep.analysis.text import counted, percent, visible
 
 
 def headline(ranking: Ranking) -> str:
@@ -40,7 +40,8 @@ def explanation(ranking: Ranking) -> list[str]:
     scores = f"It scores {percent(winner.mean)} on validation"
     if winner.interval:
         scores += f" (95% interval {interval_text(winner)})"
-    scores += f" and {percent(ranking.test_accuracy)} on the test set"
+    if ranking.test_accuracy is not None:
+        scores += f" and {percent(ranking.test_accuracy)} on the test set"
     seeds = len(winner.accuracies)
     sentences = [f"{scores}, {f'as the mean of {seeds} seeds' if seeds > 1 else 'with one seed'}."]
     if winner.statuses["pruned"]:
@@ -68,7 +69,7 @@ def explanation(ranking: Ranking) -> list[str]:
             f"{counted(len(higher), 'config')} scored higher on too few seeds to judge, "
             f"up to {percent(top.mean)} for {ranking.name(top)}."
         )
-    return [*sentences, tally(ranking)]
+    return [*sentences, *map(visible, ranking.data_notes), tally(ranking)]
 
 
 def tally(ranking: Ranking) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from warpsweep.analysis.overrides import overrides_for, value_text
 from warpsweep.analysis.ranking import ConfigResults, Ranking
 from warpsweep.analysis.text import counted, shell_words, short_path
-from warpsweep.config import DataConfig
+from warpsweep.config import Config, DataConfig
 
 _MOST_CONTENDERS = 12
 _MOST_UNTESTED = 5
@@ -108,9 +108,15 @@ def _contenders(ranking: Ranking) -> tuple[list[ConfigResults], str]:
 def _overrides(ranking: Ranking, configs: Sequence[ConfigResults]) -> list[list[str]]:
     data = _data_at_hand(ranking)
     return [
-        overrides_for(t.config.with_values({"data": data}), ranking.keys, t.folder.read_overrides())
+        overrides_for(_with_path(t.config, data.path), ranking.keys, t.folder.read_overrides())
         for t in (config.example for config in configs)
     ]
+
+
+def _with_path(config: Config, path: Path | None) -> Config:
+    if path == config.data.path:
+        return config
+    return config.with_values({"data": config.data.with_values({"path": path})})
 
 
 def _data_at_hand(ranking: Ranking) -> DataConfig:

@@ -94,6 +94,20 @@ class Ranking:
         scores = [r.test_accuracy for r in results if r and r.test_accuracy is not None]
         return fmean(scores) if scores else None
 
+    @cached_property
+    def data_notes(self) -> list[str]:
+        """What a reader must know about the images behind the scores."""
+        trials = [config.example for config in self.configs]
+        results = [trial.standing for trial in trials if trial.standing]
+        notes = list(dict.fromkeys(note for result in results for note in result.data_notes))
+        in_pixels = any(t.config.augment.alpha or t.config.augment.crop_padding for t in trials)
+        if in_pixels and len({r.image_shape[:2] for r in results if r.image_shape}) > 1:
+            notes.append(
+                "Distortion is measured in pixels, so it varies with data.size: "
+                "the same setting distorts a larger image less."
+            )
+        return notes
+
     @property
     def class_names(self) -> list[str]:
         result = self.configs[0].example.result
@@ -149,8 +163,12 @@ def rank(trials: Sequence[Trial]) -> Ranking:
 
 def _group(trials: Sequence[Trial]) -> list[ConfigResults]:
     groups: dict[frozenset[tuple[str, Any]], tuple[Settings, dict[int, Trial]]] = {}
+    # Settings that give the same pixels, as data.size=28 does on such images, are the same.
+    fingerprints = {t.fitting: t.standing.data_fingerprint for t in trials if t.standing}
+    fittings: dict[object, Settings] = {}
     for trial in trials:
-        settings = trial.settings()
+        pixels = fingerprints.get(trial.fitting, trial.fitting)
+        settings = trial.settings() | fittings.setdefault(pixels, dict(trial.fitting))
         identity = frozenset(item for item in settings.items() if item[0] not in LABEL_KEYS)
         _, seeds = groups.setdefault(identity, (settings, {}))
         if _PROGRESS[trial.status] > _PROGRESS[seeds.setdefault(trial.config.seed, trial).status]:

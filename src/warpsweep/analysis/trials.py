@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from warpsweep.analysis.settings import Settings, flatten, section_of
@@ -10,6 +11,7 @@ from warpsweep.analysis.text import short_path, visible
 from warpsweep.config import Config, DataConfig
 from warpsweep.errors import InputError
 from warpsweep.store import Result, TrialFolder, find_trials
+from warpsweep.store.result import comparable_data
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,13 +30,26 @@ class Trial:
         """Only of a finished trial: a pruned one's is from an earlier epoch."""
         return self.result.val_accuracy if self.result and self.status == "finished" else None
 
+    @cached_property
+    def standing(self) -> Result | None:
+        return self.result or self.folder.read_standing()
+
+    @property
+    def fitting(self) -> tuple[tuple[str, object], ...]:
+        """The settings that change what a net sees of the images, and not which ones it sees."""
+        data = self.config.data
+        return ("data.size", data.size), ("data.fit", data.fit)
+
     def settings(self) -> Settings:
-        """All that makes a config. The data is known by its fingerprint, wherever it lies."""
+        """All that makes a config, but for the data, which is known by its fingerprints."""
         flat = flatten(self.config.model_dump(mode="json", by_alias=True))
+        # The seed of the split also picks the images of `train.examples`.
+        picks = "data.split_seed" if self.config.train.examples != "all" else None
         return {
             key: value
             for key, value in flat.items()
-            if value is not None and section_of(key) not in ("seed", "wandb", "data")
+            if key == picks
+            or (value is not None and section_of(key) not in ("seed", "wandb", "data"))
         }
 
 
@@ -52,9 +67,9 @@ def read_trials(roots: Iterable[Path]) -> list[Trial]:
 
 
 def split_by_data(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
-    """By the start of the fingerprint. A trial that has none yet goes by its data settings."""
-    standings = [trial.result or trial.folder.read_standing() for trial in trials]
-    known = {t: s.data_fingerprint[:8] for t, s in zip(trials, standings, strict=True) if s}
+    """By the start of a fingerprint. A trial that has none yet goes by its data settings."""
+    scored_on = comparable_data(trial.standing for trial in trials if trial.standing)
+    known = {t: scored_on[t.standing.data_fingerprint][:8] for t in trials if t.standing}
     names = {trial.config.data: name for trial, name in known.items()}
     pathless = {_pathless(data): name for data, name in names.items()}
     parts = defaultdict(list)
@@ -66,7 +81,7 @@ def split_by_data(trials: Sequence[Trial]) -> dict[str, list[Trial]]:
 
 
 def _pathless(data: DataConfig) -> DataConfig:
-    return data.with_values({"path": None})
+    return data.with_values({"path": None, "size": None, "fit": None})
 
 
 def describe_data(parts: dict[str, list[Trial]]) -> dict[str, str]:

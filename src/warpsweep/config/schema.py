@@ -105,6 +105,10 @@ class TrainConfig(Section):
         examples = self.examples_of(available)
         return examples * math.ceil(self.min_epoch_images / examples)
 
+    def images_a_step(self, available: int) -> int:
+        """A batch is never larger than its epoch."""
+        return min(self.batch_size, self.epoch_images(available))
+
     def steps_per_epoch(self, available: int) -> int:
         return math.ceil(self.epoch_images(available) / self.batch_size)
 

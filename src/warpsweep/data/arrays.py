@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from warpsweep.data.dataset import Chunk
+from warpsweep.data.fitting import Fit
 from warpsweep.data.labels import class_name
-from warpsweep.data.pixels import Size, flatten, resize, stack
+from warpsweep.data.pixels import Size, digest_of, digest_of_image, flatten, stack
 from warpsweep.errors import InputError
 
 _CHANNELS = (1, 3, 4)
@@ -95,21 +97,36 @@ def _customary_range(dtype: np.dtype[Any], low: float, high: float) -> Range | N
     return (0, 65535) if dtype.type is np.uint16 and high > 255 else None
 
 
-def pixel_chunks(images: NDArray[Any], values: Range, size: Size) -> Iterator[NDArray[np.uint8]]:
+def pictures(images: NDArray[Any], values: Range) -> Iterator[Image.Image]:
     """What image files with these pixels would decode to."""
-    low, high = values
+    return map(_picture, _levels(images, values))
+
+
+def pixel_chunks(images: NDArray[Any], values: Range, fit: Fit) -> Iterator[Chunk]:
     count = math.ceil(_VALUES_A_CHUNK / images[0].size)
     for start in range(0, len(images), count):
-        chunk = images[start : start + count]
-        if chunk.dtype.type is np.uint16 and values == (0, 65535):
-            chunk = (chunk >> 8).astype(np.uint8)
-        elif chunk.dtype != np.uint8 or values != (0, 255):
-            levels = (chunk.astype(np.float64) - low) * (255 / (high - low))
-            chunk = levels.round().clip(0, 255).astype(np.uint8)
-        if chunk.shape[1:3] != size or chunk.shape[-1] == 4:
-            planes = chunk[..., 0] if chunk.shape[-1] == 1 else chunk
-            chunk = stack([resize(flatten(Image.fromarray(each)), size) for each in planes])
-        yield chunk
+        chunk = _levels(images[start : start + count], values)
+        if chunk.shape[1:3] == fit.size and chunk.shape[-1] != 4 and fit.how != "ink":
+            digests = [digest_of(each.tobytes(), *each.shape[1:]) for each in chunk]
+        else:
+            originals = list(map(_picture, chunk))
+            digests = [digest_of_image(each) for each in originals]
+            chunk = stack(list(map(fit.apply, originals)))
+        yield Chunk(chunk, np.array(digests, np.uint64))
+
+
+def _levels(images: NDArray[Any], values: Range) -> NDArray[np.uint8]:
+    low, high = values
+    if images.dtype.type is np.uint16 and values == (0, 65535):
+        return np.asarray(images >> 8, np.uint8)
+    if images.dtype == np.uint8 and values == (0, 255):
+        return images
+    levels = (images.astype(np.float64) - low) * (255 / (high - low))
+    return np.asarray(levels.round().clip(0, 255), np.uint8)
+
+
+def _picture(pixels: NDArray[np.uint8]) -> Image.Image:
+    return flatten(Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels))
 
 
 def label_values(labels: NDArray[Any], name: str) -> NDArray[Any]:

@@ -44,7 +44,7 @@ def read_cifar10(config: DataConfig) -> Source:
         log.warning(f"{location} is not the published CIFAR-10: it has {total:,} images")
     test = splits.pop(_TEST_FILE)
     train = Split(*map(np.concatenate, zip(*splits.values(), strict=True)))
-    return Source(CLASSES, *split_off_tail(train, config.val_fraction), test)
+    return Source.published(CLASSES, **split_off_tail(train, config.val_fraction), test=test)
 
 
 def _read_files(location: Path) -> dict[str, bytes]:

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -29,13 +30,31 @@ class Split(NamedTuple):
         return Split(self.images[which], self.labels[which])
 
 
+class Chunk(NamedTuple):
+    """Some of a user's images, brought to size."""
+
+    images: NDArray[np.uint8]  # With one channel if none was stored in colour.
+    digests: NDArray[np.uint64]  # Of each as it was before, so the same at every `data.size`.
+
+
 class Source(NamedTuple):
     """What a reader found. The splits that it lacks are cut from `train`."""
 
     classes: tuple[str, ...]
-    train: Split
-    val: Split | None = None
-    test: Split | None = None
+    examples: Split
+    counts: Mapping[str, int]  # Of each split that `examples` has, end to end.
+    # The rest is for users' data. A published set has its own splits, and all its images one size.
+    digests: NDArray[np.uint64] | None = None
+    groups: NDArray[np.uint64] | None = None  # A hash of each image's writer, patient or source.
+    ground: tuple[int, int, int] | None = None  # What its images were padded with.
+    is_published: bool = False
+    name_of: Callable[[int], str] = "image {}".format  # From a place in `examples`.
+
+    @classmethod
+    def published(cls, classes: tuple[str, ...], **splits: Split) -> "Source":
+        examples = Split(*map(np.concatenate, zip(*splits.values(), strict=True)))
+        counts = {name: split.size for name, split in splits.items()}
+        return cls(classes, examples, counts, is_published=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +62,12 @@ class Dataset:
     classes: tuple[str, ...]
     train: Split
     val: Split
-    test: Split
+    test: Split  # Empty if all its images were copies.
+    # Like `fingerprint`, but of the original images. Scores can be compared where it is equal.
+    split_fingerprint: str | None = None
+    ground: tuple[int, int, int] | None = None
+    copies_left_out: Mapping[str, int] = field(default_factory=dict)  # By split.
+    notes: tuple[str, ...] = ()  # What a reader of the scores must know about the splits.
 
     @property
     def image_shape(self) -> tuple[int, ...]:
@@ -59,3 +83,7 @@ class Dataset:
             digest.update(np.ascontiguousarray(split.images).data)
             digest.update(split.labels.astype("<i4").data)
         return digest.hexdigest()
+
+
+def short_hash(content: bytes) -> int:
+    return int.from_bytes(hashlib.sha256(content).digest()[:8], "little")

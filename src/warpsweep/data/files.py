@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from pathlib import Path
 
@@ -22,6 +22,9 @@ _LITTER = {
     *(".ipynb_checkpoints", ".virtual_documents", "__pycache__", ".git", ".cache"),
 }
 _LITTER_PREFIXES = ("._", ".trash")
+_OURS = "that hold warpsweep's own output"
+_REPORT = re.compile(r"report(-\w+)?\.html")
+_MOST_FAULTS_SHOWN = 100
 
 
 def find_images(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
@@ -30,14 +33,15 @@ def find_images(paths: Iterable[str | os.PathLike[str]]) -> list[str]:
     names = [str(Path(path).expanduser()) for path in paths]
     for name in names:
         if Path(name).is_dir():
-            found += listing.images_in(name)
+            found += listing.images_in(name, even_ours=True)
         elif not Path(name).exists():
-            raise InputError(f"{name} does not exist")
+            listing.faults.append(f"{name} does not exist")
         elif _has_image_suffix(name):
             found.append(name)
         else:
             listing.skip(name)
     listing.give_notice()
+    listing.refuse_faults()
     if not found:
         raise InputError(f"there are no images in {some_of(names)}")
     return found
@@ -48,6 +52,14 @@ class Listing:
 
     def __init__(self) -> None:
         self._skipped: defaultdict[str, list[str]] = defaultdict(list)
+        self.faults: list[str] = []
+
+    @property
+    def outputs_seen(self) -> int:
+        return len(self._skipped.get(_OURS, ()))
+
+    def refuse_faults(self) -> None:
+        refuse_all(self.faults, "files or folders cannot be used")
 
     def skip(self, path: str, reason: str = "that are not images of a known format") -> None:
         self._skipped[reason].append(path)
@@ -59,26 +71,18 @@ class Listing:
     def contents(self, folder: str) -> tuple[list[str], list[str]]:
         """The folders and the image files that lie directly in `folder`."""
         folders, images = list[str](), list[str]()
-        for entry in self._entries(folder):
+        for entry in filter(self._is_wanted, _entries(folder)):
             (folders if entry.is_dir() else images).append(entry.path)
         return folders, images
 
-    def images_in(self, folder: str) -> Iterator[str]:
-        for entry in self._entries(folder):
-            if entry.is_dir():
-                yield from self.images_in(entry.path)
-            else:
-                yield entry.path
-
-    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
-        try:
-            with os.scandir(folder) as scan:
-                entries = sorted(scan, key=attrgetter("name"))
-            # macOS stores accents apart from their letters, which would change the order.
-            entries.sort(key=lambda entry: unicodedata.normalize("NFC", entry.name))
-            return [entry for entry in entries if self._is_wanted(entry)]
-        except OSError as error:
-            raise InputError(f"{error.filename} cannot be read: {error.strerror}") from None
+    def images_in(self, folder: str, *, even_ours: bool = False) -> list[str]:
+        entries, images = _entries(folder), list[str]()
+        if not even_ours and any(map(_marks_our_output, entries)):
+            self.skip(folder, _OURS)
+            return []
+        for entry in filter(self._is_wanted, entries):
+            images += self.images_in(entry.path) if entry.is_dir() else [entry.path]
+        return images
 
     def _is_wanted(self, entry: os.DirEntry[str]) -> bool:
         name = entry.name.lower()
@@ -90,15 +94,25 @@ class Listing:
                 self.skip(entry.path, "that are hidden")
         elif is_folder and entry.is_symlink() and _leads_back(Path(entry)):
             self.skip(entry.path, "that link back to a folder above them")
-        elif is_folder and _holds_our_runs(entry):
-            self.skip(entry.path, "that hold warpsweep's own output")
+        elif is_folder and _has_our_name(Path(entry)):
+            self.skip(entry.path, _OURS)
         elif is_folder or (is_image and entry.is_file()):
             return True
         elif is_image and entry.is_symlink():
-            raise InputError(f"{entry.path} is a link to a file that does not exist")
+            self.faults.append(f"{entry.path} is a link to a file that does not exist")
         else:
             self.skip(entry.path)
         return False
+
+
+def refuse_all(faults: Sequence[str], summary: str) -> None:
+    """Name the faults together, so that one round of mending is enough."""
+    if len(faults) == 1:
+        raise InputError(faults[0])
+    if faults:
+        more = len(faults) - _MOST_FAULTS_SHOWN
+        lines = [*faults[:_MOST_FAULTS_SHOWN], *[f"and {more:,} more"] * (more > 0)]
+        raise InputError("\n  ".join([f"{len(faults):,} {summary}:", *lines]))
 
 
 def some_of(names: list[str], shown: int = 3) -> str:
@@ -110,10 +124,30 @@ def _has_image_suffix(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
-def _holds_our_runs(folder: os.DirEntry[str]) -> bool:
-    """Training with data.path=. writes outputs/DATE or multirun/DATE among the classes."""
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as scan:
+            entries = sorted(scan, key=attrgetter("name"))
+    except OSError as error:
+        raise InputError(f"{error.filename} cannot be read: {error.strerror}") from None
+    # macOS stores accents apart from their letters, which would change the order.
+    return sorted(entries, key=lambda entry: unicodedata.normalize("NFC", entry.name))
+
+
+def _marks_our_output(entry: os.DirEntry[str]) -> bool:
+    """Whether the folder that holds `entry` is a trial's, a sweep's or a report's."""
+    if entry.name.endswith(".html") and _REPORT.fullmatch(entry.name) and entry.is_file():
+        with Path(entry).open("rb") as page:
+            return b"warpsweep report</title>" in page.read(4096)
+    return entry.name in (".warpsweep", ".standing.json")
+
+
+def _has_our_name(folder: Path) -> bool:
+    """With data.path=., outputs/DATE, multirun/DATE and report-figures lie among the classes."""
+    if folder.name.startswith("report") and folder.name.endswith("-figures"):
+        return folder.with_name(f"{folder.name.removesuffix('-figures')}.html").is_file()
     return folder.name in ("outputs", "multirun") and all(
-        re.fullmatch(r"\d{4}-\d\d-\d\d|\..*", each.name) for each in Path(folder).iterdir()
+        re.fullmatch(r"\d{4}-\d\d-\d\d|\..*", each.name) for each in folder.iterdir()
     )
 
 

@@ -1,21 +1,25 @@
 """A user's images, in one folder a class, with or without split folders above them."""
 
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from warpsweep.config import DataConfig
-from warpsweep.data.dataset import Source
-from warpsweep.data.decoding import decode_all
+from warpsweep.data.dataset import Source, short_hash
+from warpsweep.data.decoding import decode_all, fit_for_files
 from warpsweep.data.files import Listing
 from warpsweep.data.labels import class_name, number_classes
-from warpsweep.data.layout import split_folders, subfolders
-from warpsweep.data.pixels import upright_size
-from warpsweep.data.sizes import SIZES_SAMPLED, settle_size
+from warpsweep.data.layout import (
+    FilesByFolder,
+    group_names,
+    split_folders,
+    subfolders,
+    without_unlabelled_splits,
+)
+from warpsweep.data.sizes import GROUNDS_SAMPLED, SIZES_SAMPLED, spaced
 from warpsweep.data.stored import Reading, stored_source
 from warpsweep.errors import InputError
-
-_FilesByClass = dict[str, list[str]]
 
 
 def read_folder(config: DataConfig) -> Source:
@@ -23,38 +27,51 @@ def read_folder(config: DataConfig) -> Source:
     if root is None or not root.is_dir():
         hint = ". For this file, use data=npz" if root and root.suffix == ".npz" else ""
         raise InputError(f"data=folder needs data.path, a folder with one folder a class{hint}")
-    listing, splits = Listing(), split_folders(str(root))
+    listing, splits = Listing(), split_folders(str(root), config.split_version)
     try:
+        folders = {split: _class_folders(folder, listing) for split, folder in splits.items()}
         if splits["train"] != str(root):
             _class_folders(str(root), listing)  # Notes the files that lie beside the splits.
-        found = {split: _files_by_class(folder, listing) for split, folder in splits.items()}
+        elif config.split_version > 1:
+            folders["train"] = without_unlabelled_splits(folders["train"])
+        found = {split: _files_by_folder(own, listing) for split, own in folders.items()}
     finally:
         listing.give_notice()  # It may explain why a class is empty.
-    _check_classes(splits["train"], list(found["train"]))
-    files = [file for by_class in found.values() for each in by_class.values() for file in each]
-    return stored_source(config, files, lambda: _read(found, files, config))
+    listing.refuse_faults()
+    _check_classes(splits["train"], sorted(set(map(_class_of, found["train"]))))
+    by_folder = {folder: own for each in found.values() for folder, own in each.items()}
+    files = list(chain(*by_folder.values()))
+    groups = group_names(config, by_folder, found["train"])
+    source = stored_source(config, files, lambda: _read(found, files, config), files.__getitem__)
+    hashes = np.array([short_hash(name.encode()) for name in groups], np.uint64)
+    return source._replace(groups=hashes if groups else None)
 
 
-def _read(found: dict[str, _FilesByClass], files: list[str], config: DataConfig) -> Reading:
-    names = sorted({name for by_class in found.values() for name in by_class})
+def _read(found: dict[str, FilesByFolder], files: list[str], config: DataConfig) -> Reading:
+    names = sorted({_class_of(folder) for own in found.values() for folder in own})
     numbers = {
-        split: np.searchsorted(names, list(by_class)).repeat(list(map(len, by_class.values())))
-        for split, by_class in found.items()
+        split: np.searchsorted(names, list(map(_class_of, own))).repeat([*map(len, own.values())])
+        for split, own in found.items()
     }
-    classes, labels, notices = number_classes(numbers, config.path, names)
-    sample = files[:: len(files) // SIZES_SAMPLED + 1]
-    size = settle_size(config, len(files), lambda: list(map(upright_size, sample)))
-    chunks = decode_all(files, len(files), size, config, notices)
-    return Reading(classes, labels, chunks, notices, files.__getitem__)
+    labels, notices = number_classes(numbers, config.path, names), list[str]()
+    training = spaced(list(chain(*found["train"].values())), GROUNDS_SAMPLED)
+    fit = fit_for_files(config, len(files), spaced(files, SIZES_SAMPLED), training)
+    return Reading(labels, fit, decode_all(files, len(files), fit, config, notices), notices)
 
 
-def _files_by_class(parent: str, listing: Listing) -> _FilesByClass:
-    by_class: _FilesByClass = {}
-    for folder in _class_folders(parent, listing):
-        if not (files := list(listing.images_in(folder))):
-            raise InputError(f"the class folder {folder} holds no images")
-        by_class.setdefault(class_name(Path(folder).name), []).extend(files)
-    return by_class
+def _files_by_folder(folders: list[str], listing: Listing) -> FilesByFolder:
+    found = {}
+    for folder in folders:
+        ours = listing.outputs_seen
+        if files := listing.images_in(folder):
+            found[folder] = files
+        elif listing.outputs_seen == ours:
+            listing.faults.append(f"the class folder {folder} holds no images")
+    return found
+
+
+def _class_of(folder: str) -> str:
+    return class_name(Path(folder).name)
 
 
 def _class_folders(parent: str, listing: Listing) -> list[str]:

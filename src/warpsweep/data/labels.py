@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from warpsweep.data.files import some_of
+from warpsweep.data.files import refuse_all, some_of
 from warpsweep.errors import InputError
 
 
@@ -27,17 +27,20 @@ def number_classes(
         return [class_name(str(value if names is None else names[value])) for value in some]
 
     present = {split: np.unique(each) for split, each in values.items()}
-    known, notices = present["train"], []
+    known, notices, strangers = present["train"], [], []
     for split, found in present.items():
         if names is not None and (found[0] < 0 or found[-1] >= len(names)):
             raise InputError(
                 f"the {split} labels of {origin} run from {found[0]} to {found[-1]}, but it names "
                 f"{len(names)} classes, which are numbered from 0"
             )
-        for name in named(np.setdiff1d(found, known)):
-            raise InputError(f"class '{name}' is in the {split} split of {origin} but not in train")
+        strangers += [
+            f"class '{name}' is in the {split} split of {origin} but not in train"
+            for name in named(np.setdiff1d(found, known))
+        ]
         if absent := named(np.setdiff1d(known, found)):
             notices.append(f"the {split} split has no images of class {some_of(absent)}")
+    refuse_all(strangers, "classes are missing from train")
     if len(known) < 2:
         raise InputError(f"{origin} needs at least two classes, but has only '{named(known)[0]}'")
     for name, uses in Counter(named(known)).most_common(1):

@@ -21,7 +21,11 @@ _READERS: dict[str, Callable[[DataConfig], Source]] = {
     "npz": read_npz,
     "tfds": read_tfds,
 }
-_SOURCES_OF = {"size": ["folder", "npz", "tfds"], "name": ["tfds"], "label": ["tfds"]}
+_SOURCES_OF = {
+    **dict.fromkeys(["size", "fit", "split_version"], ("folder", "npz", "tfds")),
+    **dict.fromkeys(["name", "label"], ("tfds",)),
+    "group": ("folder",),
+}
 
 
 def load_dataset(config: DataConfig) -> Dataset:
@@ -29,6 +33,7 @@ def load_dataset(config: DataConfig) -> Dataset:
     if config.path is not None and not config.path.exists() and config.source != "tfds":
         raise InputError(f"data.path={config.path} does not exist")
     for key, sources in _SOURCES_OF.items():
-        if getattr(config, key) is not None and config.source not in sources:
+        is_given = getattr(config, key) != DataConfig.model_fields[key].default
+        if is_given and config.source not in sources:
             raise InputError(f"data.{key} is for data={', '.join(sources)}, not {config.source}")
     return complete_splits(_READERS[config.source](config), config)

@@ -6,7 +6,6 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from pathlib import Path
 from typing import IO, Any
 
@@ -14,11 +13,18 @@ from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from warpsweep.config import DataConfig
-from warpsweep.data.arrays import image_axes, label_values, pixel_chunks, value_ranges
+from warpsweep.data.arrays import image_axes, label_values, pictures, pixel_chunks, value_ranges
 from warpsweep.data.dataset import SPLIT_NAMES, Source
 from warpsweep.data.files import some_of
 from warpsweep.data.labels import number_classes
-from warpsweep.data.sizes import MAX_BYTES, resizing_notices, settle_size
+from warpsweep.data.sizes import (
+    GROUNDS_SAMPLED,
+    MAX_BYTES,
+    resizing_notices,
+    settle_fit,
+    settle_size,
+    spaced,
+)
 from warpsweep.data.stored import Reading, stored_source
 from warpsweep.errors import InputError
 
@@ -48,7 +54,8 @@ def _read(path: Path, config: DataConfig) -> Reading:
             for key in keys["images"].values()
         }
         sizes = [axes[key].size for key in axes]
-        size = settle_size(config, sum(counts.values()), lambda: sizes[:1])
+        total = sum(counts.values())
+        settle_size(config, total, lambda: sizes[:1])  # Refuses before anything is unpacked.
         arrays = {key: _read_array(archive, key) for key in shapes}
 
     values = {
@@ -64,15 +71,12 @@ def _read(path: Path, config: DataConfig) -> Reading:
 
     images = {key: axes[key].arrange(arrays[key]) for key in axes}
     ranges = value_ranges(images, path, notices)
-    chunks = [chunk for key in images for chunk in pixel_chunks(images[key], ranges[key], size)]
-    resized = sum(len(images[key]) for key in images if axes[key].size != size)
-    notices += labels.notices + resizing_notices(config, resized, sum(counts.values()), size)
-
-    def name_of(place: int) -> str:
-        examples = ((key, index) for key, count in counts.items() for index in range(count))
-        return "{}[{}]".format(*next(islice(examples, place, None)))
-
-    return Reading(labels.classes, labels.by_split, chunks, notices, name_of)
+    train = keys["images"]["train"]
+    sample = pictures(spaced(images[train], GROUNDS_SAMPLED), ranges[train])
+    fit = settle_fit(config, total, lambda: sizes[:1], sample)
+    chunks = (chunk for key in images for chunk in pixel_chunks(images[key], ranges[key], fit))
+    resized = sum(len(images[key]) for key in images if axes[key].size != fit.size)
+    return Reading(labels, fit, chunks, notices + resizing_notices(config, resized, total, fit))
 
 
 @contextmanager

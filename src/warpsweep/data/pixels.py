@@ -1,4 +1,4 @@
-"""One image file to 8-bit pixels of a given size. The result depends on nothing but those two."""
+"""One image file to upright 8-bit pixels."""
 
 import io
 import warnings
@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 
+from warpsweep.data.dataset import short_hash
 from warpsweep.errors import InputError
 
 IMAGE_SUFFIXES = (
@@ -19,8 +20,8 @@ IMAGE_SUFFIXES = (
     *(".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
 )
 MAX_FILE_PIXELS = 150_000_000
-# libjpeg can shrink as it decodes, several times faster. This much is left for the proper filter.
-_JPEG_MARGIN = 4
+# A large JPEG is known by its pixels at about this side, whatever size it is brought to.
+_SIDE_IDENTIFIED = 128
 
 Size = tuple[int, int]  # height, width
 
@@ -40,21 +41,32 @@ File = str | Encoded
 
 class Decoded(NamedTuple):
     image: Image.Image  # Grey or RGB.
-    was_resized: bool
     has_more_frames: bool
+    digest: int  # 0 unless asked for.
 
 
-def decode(file: File, size: Size) -> Decoded:
+def read_image(file: File, side: int) -> Image.Image:
+    return decode(file, side).image
+
+
+def decode(file: File, side: int, *, identify: bool = False) -> Decoded:
+    """A JPEG may be shrunk as it is decoded, though no side to less than `side`."""
     with _opened(file) as opened:
         # A phone's JPEG is an MPO, whose other frames are previews or depth maps.
         has_more_frames = opened.format != "MPO" and getattr(opened, "is_animated", False)
-        opened.draft(None, (_JPEG_MARGIN * max(size),) * 2)
+        shortest = min(opened.size) if opened.format in ("JPEG", "MPO") else 0
+        opened.draft(None, (side, side))
         if (opened.format, opened.mode) == ("BMP", "1"):
             image = _black_and_white_bmp(file)
         else:
             ImageOps.exif_transpose(opened, in_place=True)
             image = flatten(_to_8_bits(opened, file))
-        return Decoded(resize(image, size), image.size != size[::-1], has_more_frames)
+    if not identify:
+        return Decoded(image, has_more_frames, 0)
+    # libjpeg shrinks by 1, 2, 4 or 8.
+    halvings = {min(8, max(1, shortest // one)).bit_length() for one in (side, _SIDE_IDENTIFIED)}
+    known_by = image if len(halvings) == 1 else read_image(file, _SIDE_IDENTIFIED)
+    return Decoded(image, has_more_frames, digest_of_image(known_by))
 
 
 def upright_size(file: File) -> Size:
@@ -79,8 +91,17 @@ def flatten(image: Image.Image) -> Image.Image:
     return on_black if contrast_on_black > 3 * contrast_on_white else on_white
 
 
-def resize(image: Image.Image, size: Size) -> Image.Image:
-    return image.resize(size[::-1], Image.Resampling.BILINEAR)
+def digest_of_image(image: Image.Image) -> int:
+    return digest_of(image.tobytes(), image.width, len(image.mode))
+
+
+def digest_of(pixels: bytes, width: int, channels: int) -> int:
+    """Equal for equal pictures, whether or not a grey one was stored in colour."""
+    # A few pixels settle most colour images.
+    if channels == 3 and all(p[::3] == p[1::3] == p[2::3] for p in (pixels[:48], pixels)):
+        pixels = pixels[::3]
+    # This orders images as the named sets' hash does at `data.split_seed=0`.
+    return (short_hash(bytes(4) + pixels) + width) % 2**64
 
 
 def stack(images: list[Image.Image]) -> NDArray[np.uint8]:

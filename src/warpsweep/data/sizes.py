@@ -3,26 +3,49 @@
 import math
 import statistics
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeVar
+
+from numpy.typing import NDArray
+from PIL import Image
 
 from warpsweep.config import DataConfig
+from warpsweep.data.fitting import Fit, common_ground
 from warpsweep.data.pixels import Size
 from warpsweep.errors import InputError
 
 MAX_PIXELS = 256 * 256
 MAX_IMAGES = 10_000_000
 MAX_BYTES = 8 * 2**30
-SIZES_SAMPLED = 500
+SIZES_SAMPLED, GROUNDS_SAMPLED = 500, 40
+_MNIST_SIZE = 28, 28
 _LARGEST_KEPT = 64 * 64
 # The built-in nets and distortions are made for about this. At twice the side, the defaults
 # misread twice as many digits.
 _PIXELS_CHOSEN, _LEAST_SIDE_CHOSEN = 32 * 32, 28
 
 
+Items = TypeVar("Items", list[Any], NDArray[Any])
+
+
+def spaced(items: Items, most: int) -> Items:
+    return items[:: len(items) // most + 1]
+
+
+def settle_fit(
+    config: DataConfig,
+    count: int,
+    sizes: Callable[[], Sequence[Size]],
+    training: Iterable[Image.Image],
+) -> Fit:
+    size = settle_size(config, count, sizes)
+    return Fit(size, config.fit, common_ground(training) if config.fit == "pad" else None)
+
+
 def settle_size(config: DataConfig, count: int, sample: Callable[[], Sequence[Size]]) -> Size:
     """`data.size`, or else one chosen from a sample of the images' own sizes."""
     requested = (config.size, config.size) if isinstance(config.size, int) else config.size
-    size = requested or _choose_size(sample())
+    size = requested or (_MNIST_SIZE if config.fit == "ink" else _choose_size(sample()))
     _check_limits(count, size)
     return size
 
@@ -54,10 +77,10 @@ def _check_limits(count: int, size: Size) -> None:
         )
 
 
-def resizing_notices(config: DataConfig, resized: int, count: int, size: Size) -> list[str]:
+def resizing_notices(config: DataConfig, resized: int, count: int, fit: Fit) -> list[str]:
     if config.size or not resized:
         return []
     return [
-        f"resized {resized:,} of the {count:,} images to {size[0]}x{size[1]}. "
-        "For another size, set data.size=SIDE or data.size=[HEIGHT,WIDTH]"
+        f"resized {resized:,} of the {count:,} images to {fit.size[0]}x{fit.size[1]} with "
+        f"data.fit={fit.how}. For another size, set data.size=SIDE or data.size=[HEIGHT,WIDTH]"
     ]

@@ -4,10 +4,11 @@ import hashlib
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
-from itertools import accumulate
+import zlib
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import PIL
@@ -16,89 +17,137 @@ from numpy.typing import NDArray
 
 from warpsweep.cache import cache_folder
 from warpsweep.config import DataConfig
-from warpsweep.data.copies import copy_notices
-from warpsweep.data.dataset import Source, Split
+from warpsweep.data.dataset import Chunk, Source, Split
+from warpsweep.data.fitting import Fit
+from warpsweep.data.labels import Labels
 from warpsweep.data.pixels import with_channels
 
 log = logging.getLogger(__name__)
 
 # Part of the cache's key: raise it whenever a file would be read as other values.
-_READER_VERSION = 4
+_READER_VERSION = 5
 # Lossy formats leave grey with a trace of colour.
 _GREY_TOLERANCE = 3
 _DARKEST_EXPECTED = 16
+_FILES = "record.json", "pixels", "labels", "digests"
+_BYTES_A_READ = 2**20
 
 
 class Reading(NamedTuple):
-    """What a reader made of the user's files."""
+    """What a reader makes of the user's files."""
 
-    classes: tuple[str, ...]
-    labels: dict[str, NDArray[np.int32]]  # By split.
-    chunks: list[NDArray[np.uint8]]  # The splits' images end to end, some grey and some RGB.
-    notices: list[str]
-    name_of: Callable[[int], str]  # From an image's place in the chunks to its name in a message.
+    labels: Labels
+    fit: Fit
+    chunks: Iterable[Chunk]  # The splits' images end to end.
+    notices: list[str]  # Whole once the chunks have been read.
+    is_published: bool = False
 
 
 def stored_source(
-    config: DataConfig, origins: Iterable[str | Path], read: Callable[[], Reading]
+    config: DataConfig,
+    origins: Iterable[str | Path],
+    read: Callable[[], Reading],
+    name_of: Callable[[int], str] | None = None,
 ) -> Source:
     """`read` is called only if a file in `origins` has changed. Its notices are given each time."""
-    identity = config.model_dump(include={"source", "path", "name", "label", "size"})
+    identity = config.model_dump(include={"source", "path", "name", "label", "size", "fit"})
     folder = cache_folder("decoded", _digest([ascii(identity)]))
     stamp = f"{_digest(map(_stamp, origins))} {_READER_VERSION} {PIL.__version__}"
     # Workers that share a machine wait for the first of them, and then map what it wrote.
     with FileLock(folder / "lock"):
-        record = _current_record(folder, stamp) or _store(folder, stamp, read)
-        splits = _map_splits(folder, record["shape"], record["counts"])
+        if not _is_whole_and_current(folder, stamp):
+            _store(folder, read())
+            (folder / "seal").write_text(f"{stamp} {_checksum(folder)}")
+        record = json.loads((folder / "record.json").read_bytes())
+        images = np.asarray(np.memmap(folder / "pixels", np.uint8, "r", shape=record["shape"]))
+        labels = np.fromfile(folder / "labels", np.int32)
+        digests = np.fromfile(folder / "digests", np.uint64)
+
+    def name_by_split(place: int) -> str:
+        for split, count in record["counts"].items():
+            if place < count:
+                return f"{split} image {place}"
+            place -= count
+        raise IndexError(place)
+
+    source = Source(
+        *(tuple(record["classes"]), Split(images, labels), record["counts"], digests),
+        ground=record["ground"] and tuple(record["ground"]),
+        is_published=record["is_published"],
+        name_of=name_of or name_by_split,
+    )
     for notice in record["notices"]:
         log.warning(notice)
-    return Source(tuple(record["classes"]), **splits)
+    _notice_conflicting_labels(source, digests)
+    return source
 
 
-def _current_record(folder: Path, stamp: str) -> dict[str, Any] | None:
-    try:
-        record: dict[str, Any] = json.loads((folder / "record.json").read_text())
-        _map_splits(folder, record["shape"], record["counts"])  # Fails if a file is cut short.
-    except (OSError, ValueError, KeyError):
-        return None
-    return record if record["stamp"] == stamp else None
+def _is_whole_and_current(folder: Path, stamp: str) -> bool:
+    with suppress(OSError, ValueError):
+        sealed, _, checksum = (folder / "seal").read_text().rpartition(" ")
+        return sealed == stamp and int(checksum) == _checksum(folder)
+    return False
 
 
-def _store(folder: Path, stamp: str, read: Callable[[], Reading]) -> dict[str, Any]:
-    classes, labels, chunks, notices, name_of = read()
-    for name in ("record.json", "pixels", "labels"):
+def _checksum(folder: Path) -> int:
+    checksum = 0
+    for name in _FILES:
+        with (folder / name).open("rb") as file:
+            while block := file.read(_BYTES_A_READ):
+                checksum = zlib.crc32(block, checksum)
+    return checksum
+
+
+def _store(folder: Path, reading: Reading) -> None:
+    for name in ("seal", *_FILES):
         (folder / name).unlink(missing_ok=True)  # Not overwritten: others may have them mapped.
-    if all(chunk.max() < _DARKEST_EXPECTED for chunk in chunks):
+    labels, notices = reading.labels, reading.notices
+    shapes, digests, brightest, is_grey = [], [], 0, True
+    # The images go straight to the disk, although only the last may show that they need colour.
+    with (folder / "pixels").open("wb") as pixels:
+        for images, own in reading.chunks:
+            pixels.write(np.ascontiguousarray(images).data)
+            shapes.append(images.shape)
+            digests.append(own)
+            brightest, is_grey = max(brightest, images.max()), is_grey and _is_grey(images)
+    channels = 1 if is_grey else 3
+    if any(shape[-1] != channels for shape in shapes):
+        _rewrite_with_channels(folder / "pixels", shapes, channels)
+    if brightest < _DARKEST_EXPECTED:
         notices.append(
             "every image is nearly black. If they use only the low bits of their 8 or 16, "
             "save them stretched to the whole range"
         )
-    shape = (*chunks[0].shape[1:3], 1 if all(map(_is_grey, chunks)) else 3)
-    with (folder / "pixels").open("wb") as out:
-        out.writelines(with_channels(chunk, shape[-1]).tobytes() for chunk in chunks)
-    chunks.clear()
-    np.concatenate(list(labels.values()), dtype=np.int32).tofile(folder / "labels")
-
-    counts = {split: len(values) for split, values in labels.items()}
-    notices += copy_notices(_map_splits(folder, shape, counts), classes, name_of)
-    record = {"stamp": stamp, "classes": classes, "shape": shape, "counts": counts}
-    record["notices"] = notices
-    (folder / "record.json").write_text(json.dumps(record))
-    return record
-
-
-def _map_splits(
-    folder: Path, image_shape: Iterable[int], counts: Mapping[str, int]
-) -> dict[str, Split]:
-    total = sum(counts.values())
-    everything = Split(
-        np.asarray(np.memmap(folder / "pixels", np.uint8, "r", shape=(total, *image_shape))),
-        np.array(np.memmap(folder / "labels", np.int32, "r", shape=total)),
-    )
-    return {
-        split: everything.select(slice(end - count, end))
-        for (split, count), end in zip(counts.items(), accumulate(counts.values()), strict=True)
+    np.concatenate(digests).tofile(folder / "digests")
+    np.concatenate(list(labels.by_split.values()), dtype=np.int32).tofile(folder / "labels")
+    record = {
+        "classes": labels.classes,
+        "shape": (sum(map(len, digests)), *reading.fit.size, channels),
+        "counts": {split: len(values) for split, values in labels.by_split.items()},
+        "ground": reading.fit.ground,
+        "is_published": reading.is_published,
+        "notices": labels.notices + notices,
     }
+    (folder / "record.json").write_text(json.dumps(record))
+
+
+def _rewrite_with_channels(path: Path, shapes: list[tuple[int, ...]], channels: int) -> None:
+    with path.open("rb") as mixed, path.with_suffix(".new").open("wb") as uniform:
+        for shape in shapes:
+            images = np.fromfile(mixed, np.uint8, np.prod(shape)).reshape(shape)
+            uniform.write(with_channels(images, channels).tobytes())
+    path.with_suffix(".new").replace(path)
+
+
+def _notice_conflicting_labels(source: Source, digests: NDArray[np.uint64]) -> None:
+    labels = source.examples.labels
+    _, first, distinct = np.unique(digests, return_index=True, return_inverse=True)
+    if len(conflicts := np.flatnonzero(labels != labels[first[distinct]])):
+        pair = int(first[distinct[conflicts[0]]]), int(conflicts[0])
+        example = " and ".join(f"{source.name_of(n)} ('{source.classes[labels[n]]}')" for n in pair)
+        log.warning(
+            f"{len(conflicts):,} image(s) are copies of one in another class, such as {example}"
+        )
 
 
 def _is_grey(images: NDArray[np.uint8]) -> bool:

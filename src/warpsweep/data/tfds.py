@@ -9,11 +9,11 @@ import numpy as np
 
 from warpsweep.config import DataConfig
 from warpsweep.data.dataset import SPLIT_NAMES, Source
-from warpsweep.data.decoding import decode_all
+from warpsweep.data.decoding import decode_all, fit_for_files
 from warpsweep.data.labels import number_classes
-from warpsweep.data.pixels import Encoded, upright_size
+from warpsweep.data.pixels import Encoded
 from warpsweep.data.records import read_examples
-from warpsweep.data.sizes import SIZES_SAMPLED, settle_size
+from warpsweep.data.sizes import GROUNDS_SAMPLED, SIZES_SAMPLED, spaced
 from warpsweep.data.stored import Reading, stored_source
 from warpsweep.data.tfds_folder import prepared_folder
 from warpsweep.errors import InputError, suggest
@@ -46,11 +46,9 @@ def _read(folder: Path, config: DataConfig) -> Reading:
             content = example[image_key].bytes_list.value[0]
             yield Encoded(f"example {place} of {info.name}'s {split.name} split", content)
 
-    size = settle_size(
-        config,
-        sum(split.num_examples for split in splits.values()),
-        lambda: list(map(upright_size, islice(images(splits["train"]), SIZES_SAMPLED))),
-    )
+    sample = list(islice(images(splits["train"]), SIZES_SAMPLED))
+    total = sum(split.num_examples for split in splits.values())
+    fit = fit_for_files(config, total, sample, spaced(sample, GROUNDS_SAMPLED))
     values, kept = {}, {}
     for name, split in splits.items():
         found = np.array([each[label_key].int64_list.value[0] for each in read_examples(split)])
@@ -64,14 +62,9 @@ def _read(folder: Path, config: DataConfig) -> Reading:
     labels = number_classes(values, info.name, features[label_key].names or None)
 
     files = (file for name in kept for file in compress(images(splits[name]), kept[name]))
-    chunks = decode_all(files, sum(map(len, values.values())), size, config, notices)
-
-    def name_of(place: int) -> str:
-        examples = ((name, index) for name in kept for index in np.flatnonzero(kept[name]))
-        name, index = next(islice(examples, place, None))
-        return f"example {index} of {splits[name].name}"
-
-    return Reading(labels.classes, labels.by_split, chunks, notices + labels.notices, name_of)
+    chunks = decode_all(files, sum(map(len, values.values())), fit, config, notices)
+    is_in_catalogue = info.module_name.startswith("tensorflow_datasets.")
+    return Reading(labels, fit, chunks, notices, is_published=is_in_catalogue)
 
 
 def _leaves(feature: Any, key: str = "") -> Iterator[tuple[str, Any]]:

@@ -1,12 +1,13 @@
 """The content of result.json and wandb.json."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import BaseModel
 
 
 class Result(BaseModel):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     status: Literal["finished", "diverged", "pruned", "failed"]
     epochs: int
     val_accuracy: float | None = None
@@ -15,10 +16,20 @@ class Result(BaseModel):
     error: str | None = None
     class_names: tuple[str, ...]
     image_shape: tuple[int, ...] | None = None
+    ground: tuple[int, int, int] | None = None  # What `data.fit=pad` pads with.
     data_fingerprint: str
+    split_fingerprint: str | None = None  # Of the original images, so the same at every size.
+    copies_left_out: dict[str, int] = {}  # By split.
+    data_notes: tuple[str, ...] = ()
     versions: dict[str, str]
     device: str
     threads: int
+
+
+def comparable_data(results: Iterable[Result]) -> dict[str, str]:
+    """By data fingerprint, one that is equal for all data whose scores can be compared."""
+    ordered = sorted(results, key=lambda result: result.split_fingerprint is not None)
+    return {r.data_fingerprint: r.split_fingerprint or r.data_fingerprint for r in ordered}
 
 
 class RunIdentity(BaseModel):

@@ -17,6 +17,7 @@ from warpsweep.config import Config, parse_config
 from warpsweep.data import Preprocessor
 from warpsweep.errors import InputError
 from warpsweep.store.files import atomic, read_record, read_yaml, to_yaml, write_record
+from warpsweep.store.migrations import migrate_config
 from warpsweep.store.result import Result, RunIdentity
 
 
@@ -61,7 +62,7 @@ class TrialFolder:
     def read_config(self) -> Config:
         path = self.path / "config.yaml"
         try:
-            return parse_config(read_yaml(path))
+            return parse_config(migrate_config(read_yaml(path)))
         except (InputError, yaml.YAMLError, ValueError) as error:
             raise InputError(f"{path} is not a trial's config: {error}") from None
 

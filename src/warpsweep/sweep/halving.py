@@ -9,8 +9,9 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from warpsweep.config import DataConfig, GridSettings
+from warpsweep.config import GridSettings
 from warpsweep.store import Result, TrialFolder
+from warpsweep.store.result import comparable_data
 from warpsweep.sweep.trial import Trial
 
 log = logging.getLogger(__name__)
@@ -32,11 +33,13 @@ class Halving:
         among: Sequence[Trial],
         train: Callable[[Sequence[Trial], int | None], None],
     ) -> None:
-        """Train `trials`. Their rivals are those in `among` with the same data, ended or not."""
-        rivals: dict[DataConfig, list[Trial]] = {}
-        for trial in among:
-            rivals.setdefault(trial.config.data, []).append(trial)
-        for rung in self._settings.rungs(max(trial.config.train.epochs for trial in among)):
+        """Train `trials`. Their rivals are those in `among` on the same splits, ended or not."""
+        rungs = self._settings.rungs(max(trial.config.train.epochs for trial in among))
+        standings = {t: standing for t in among if rungs and (standing := t.folder.read_standing())}
+        scored_on, rivals = comparable_data(standings.values()), dict[str, list[Trial]]()
+        for trial, standing in standings.items():
+            rivals.setdefault(scored_on[standing.data_fingerprint], []).append(trial)
+        for rung in rungs:
             train([trial for trial in trials if self._is_short_of(trial.folder, rung)], rung)
             for of_one_data_set in rivals.values():
                 self._prune(of_one_data_set, rung)

@@ -1,7 +1,7 @@
 """The data that trials need: checked against their configs, and its preprocessing fitted once."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from textwrap import shorten
 from typing import NamedTuple
@@ -21,6 +21,15 @@ class DataSummary(NamedTuple):
     train_shape: tuple[int, ...]
     classes: tuple[str, ...]
     fingerprint: str
+    split_fingerprint: str | None = None
+    ground: tuple[int, int, int] | None = None
+    copies_left_out: Mapping[str, int] = {}
+    notes: tuple[str, ...] = ()
+
+    @property
+    def scored_on(self) -> str:
+        """Equal for data whose scores can be compared."""
+        return self.split_fingerprint or self.fingerprint
 
 
 class Inputs:
@@ -29,6 +38,7 @@ class Inputs:
         self._earlier = earlier
         _notice_edited_modules(earlier)
         self.summaries: dict[DataConfig, DataSummary] = {}
+        self._small_epochs: set[int] = set()
         self._holders: dict[tuple[DataConfig, PreprocessConfig], TrialFolder] = {
             (trial.config.data, trial.config.preprocess): trial.folder
             for trial in earlier
@@ -43,9 +53,26 @@ class Inputs:
                     if trial.config.data == data:
                         _refuse_changed_data(trial.folder, data, summary)
         for trial in trials:
-            _check(trial.config, self.summaries[trial.config.data])
+            _check(trial.config, summary := self.summaries[trial.config.data])
+            train = trial.config.train
+            size = train.images_a_step(summary.train_shape[0])
+            if size < train.batch_size and size not in self._small_epochs:
+                self._small_epochs.add(size)
+                log.info(f"An epoch has {size:,} images, fewer than a batch, so it is one step")
             if trial.original:
-                _check_rerun(trial.original, trial.config, self.summaries[trial.config.data])
+                _check_rerun(trial.original, trial.config, summary)
+
+    def refuse_unless_comparable(self, trials: Sequence[Trial]) -> None:
+        """A search would otherwise pick whichever validation images are the easiest."""
+        kinds = {self.summaries[t.config.data].scored_on: t.config.data for t in trials}
+        if len(kinds) > 1:
+            one, other, *_ = (data.model_dump() for data in kinds.values())
+            keys = [key for key in one if one[key] != other[key] and key not in ("size", "fit")]
+            raise InputError(
+                f"a search cannot vary {', '.join(f'data.{key}' for key in keys or ['size'])}: "
+                "scores on different images or splits cannot be compared. Fix it for the search, "
+                "or sweep it in a grid, which ranks each split apart"
+            )
 
     def save_preprocessors(self, trials: Sequence[Trial]) -> None:
         for trial in sorted(trials, key=lambda trial: trial.config.data.model_dump_json()):
@@ -72,7 +99,12 @@ def _summarise(data: DataConfig) -> DataSummary:
         f"and {dataset.test.size:,} test images of {'x'.join(map(str, shape[1:]))}, "
         f"in {len(dataset.classes)} classes: {shorten(', '.join(dataset.classes), 90)}"
     )
-    return DataSummary(shape, dataset.classes, dataset.fingerprint)
+    for note in dataset.notes:
+        log.info(note)
+    return DataSummary(
+        *(shape, dataset.classes, dataset.fingerprint, dataset.split_fingerprint),
+        *(dataset.ground, dataset.copies_left_out, dataset.notes),
+    )
 
 
 def _check(config: Config, summary: DataSummary) -> None:
@@ -82,11 +114,6 @@ def _check(config: Config, summary: DataSummary) -> None:
         raise InputError(
             f"train.examples={examples} must be from {len(summary.classes):,}, one a class, to "
             f"the {available:,} training images. train.examples=all takes them all"
-        )
-    if config.train.batch_size > (images := config.train.epoch_images(available)):
-        raise InputError(
-            f"train.batch_size={config.train.batch_size} is more than the {images:,} training "
-            "images of an epoch"
         )
     if config.augment.crop_padding >= min(height, width):
         raise InputError(

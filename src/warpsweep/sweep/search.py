@@ -72,6 +72,7 @@ class Search:
         at_once = self._settings.batch_size * self._space.seeds_a_point
         refuse_idle_schedule_keys(edges)
         self._launching.check(edges, at_once)
+        self._launching.session.inputs.refuse_unless_comparable(edges)
         while True:
             if jobs:
                 launch(jobs)

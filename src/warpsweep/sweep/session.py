@@ -34,7 +34,7 @@ class Session(ExitStack):
         super().__init__()
         self.trials = {trial.key: trial for trial in earlier}
         self._root, self._resources, self._lease_folder = root, resources, lease_folder
-        self._inputs, self._halving = Inputs(earlier), Halving(sweeper)
+        self.inputs, self._halving = Inputs(earlier), Halving(sweeper)
         self._runner: Runner | None = None
 
     def __enter__(self) -> Self:
@@ -45,7 +45,7 @@ class Session(ExitStack):
     def check_inputs(self, trials: Sequence[Trial]) -> None:
         for wandb in {trial.config.wandb for trial in trials}:
             check_tracking(wandb)
-        self._inputs.check(trials)
+        self.inputs.check(trials)
 
     def check(self, trials: Sequence[Trial], most_at_once: int) -> Runner:
         """Refuse trials that cannot run. Nothing is written in their folders."""
@@ -56,7 +56,7 @@ class Session(ExitStack):
             )
             self._runner = self.enter_context(runner)
         self.check_inputs(trials)
-        self._runner.check(trials, self._inputs)
+        self._runner.check(trials, self.inputs)
         return self._runner
 
     def train(self, trials: Sequence[Trial], lay_out: Callable[[], None] = lambda: None) -> None:

@@ -79,9 +79,13 @@ class Feeder:
     @classmethod
     def of(cls, config: Config, train_shape: tuple[int, ...]) -> Self:
         train, available = config.train, train_shape[0]
-        counts = train.batch_size, train.examples_of(available), train.epoch_images(available)
         return cls(
-            config.augment.static(), *counts, train.steps_per_epoch(available), train_shape[1:]
+            config.augment.static(),
+            train.images_a_step(available),
+            train.examples_of(available),
+            train.epoch_images(available),
+            train.steps_per_epoch(available),
+            train_shape[1:],
         )
 
     @property

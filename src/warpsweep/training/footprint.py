@@ -39,7 +39,7 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
         if not config.model.is_built_in:
             # It may fail only when it is not training, or only at the size that it trains on.
             _check_answers(learner, trial, batch.images)
-            microbatch = blank_batch(feeder.batch_size).cut(config.train.microbatches).at(0)
+            microbatch = blank_batch(feeder.batch_size).cut(learner.train.microbatches).at(0)
             if len(microbatch.labels) != size:
                 learner.objective(trial.params, trial, microbatch, 0)
         return trial, backward, trial.params
@@ -47,7 +47,7 @@ def footprint(config: Config, train_shape: tuple[int, ...], num_classes: int) ->
     with blaming_module(config.model, feeder.image_shape):
         shapes = jax.eval_shape(state_and_activations, Settings.of(config))
     state, activations, params = map(_bytes, shapes)
-    further_gradients = (config.train.microbatches - 1) * params
+    further_gradients = (learner.train.microbatches - 1) * params
     chunk = 4 * feeder.steps_per_chunk * feeder.batch_size * math.prod(feeder.image_shape)
     # The backward pass holds a gradient beside each activation, and a chunk is copied once.
     return Footprint(state, working=2 * (activations + chunk) + further_gradients)

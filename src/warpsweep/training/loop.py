@@ -149,14 +149,15 @@ class PackLoop:
             return
 
         is_last = self._epoch == self._configs[0].train.epochs
-        test = self._score(self._dataset.test, between) if is_last else {}
+        has_test = is_last and self._dataset.test.size
+        test = self._score(self._dataset.test, between) if has_test else {}
         for trial, state in self.states().items():
             state = jax.device_get(state)
             val_accuracy = accuracy(val[trial], self._dataset.val)
             outcome = Outcome(trial, self._epoch, state, diverged=False, val_accuracy=val_accuracy)
             if is_last:
                 outcome = outcome._replace(
-                    test_accuracy=accuracy(test[trial], self._dataset.test),
+                    test_accuracy=accuracy(test[trial], self._dataset.test) if test else None,
                     evaluation=self._evaluation(trial, state, val[trial]),
                 )
             yield outcome

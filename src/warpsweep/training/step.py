@@ -96,7 +96,8 @@ class Learner:
     @classmethod
     def of(cls, config: Config, feeder: Feeder, num_classes: int) -> Self:
         scorer = Scorer.of(config, num_classes)
-        return cls(scorer, config.optimizer.static(), config.train.static(), feeder.steps_per_epoch)
+        train = config.train.static().with_values({"batch_size": feeder.batch_size})
+        return cls(scorer, config.optimizer.static(), train, feeder.steps_per_epoch)
 
     @property
     def model(self) -> ModelConfig:
