@@ -16,6 +16,7 @@ from PIL import Image
 import warpsweep
 from warpsweep.api import prediction
 from warpsweep.cli import predict
+from warpsweep.data import decode_images
 from warpsweep.errors import InputError
 from warpsweep.store import TrialFolder
 
@@ -143,11 +144,11 @@ def test_predictions_use_the_averaged_weights_and_the_flips(tmp_path, monkeypatc
 def test_an_ensemble_averages_probabilities_by_class_name(moved, home, monkeypatch):
     edit_result(moved[1], class_names=CLASSES[::-1])
     files = sorted((home / "test").glob("*/1.*"))
-    images = prediction.decode_images(files, (12, 16, 3))
+    images = decode_images(files, (12, 16, 3), "pad", TrialFolder(moved[0]).read_result().ground)
     first, second = (prediction.TrainedTrial.at(path).probabilities(images) for path in moved)
     mean = (first + second[:, ::-1]) / 2
     monkeypatch.setattr(prediction, "_BYTES_A_BLOCK", 1500)  # Two images.
-    paths, labels, probabilities = zip(*prediction.label_images(moved, files), strict=True)
+    paths, labels, probabilities, _ = zip(*prediction.label_images(moved, files), strict=True)
     assert paths == tuple(map(str, files))
     assert labels == tuple(CLASSES[index] for index in mean.argmax(1))
     assert probabilities == pytest.approx(mean.max(1))

@@ -46,12 +46,21 @@ def load_results(*folders: Location) -> "DataFrame":
 
 
 def predict(
-    trials: Location | Iterable[Location], images: Location | Iterable[Location]
+    trials: Location | Iterable[Location],
+    images: Location | Iterable[Location],
+    *,
+    as_is: bool = False,
+    save_inputs: Location | None = None,
 ) -> "DataFrame":
-    """The `path`, `label` and `probability` of each image, by one trial or the mean of several."""
+    """The `path`, `label` and `probability` of each image, by one trial or the mean of several.
+
+    `rejected` says why an image cannot be what the nets know. Handwriting is brought into the form
+    of the training images unless `as_is`. `save_inputs` names a new folder for what the nets saw.
+    """
     from pandas import DataFrame
 
-    return DataFrame(in_own_process("prediction:label_images", _paths(trials), _paths(images)))
+    arguments = _paths(trials), _paths(images), as_is, save_inputs and _path(save_inputs)
+    return DataFrame(in_own_process("prediction:label_images", *arguments))
 
 
 def _checked(overrides: tuple[str, ...]) -> tuple[str, ...]:

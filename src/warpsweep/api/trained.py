@@ -9,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from warpsweep.analysis.text import shell_words, short_path
+from warpsweep.api.views import View
 from warpsweep.config import Config
+from warpsweep.data.fitting import Fit
 from warpsweep.errors import InputError
 from warpsweep.store import Result, TrialFolder, find_trials
+from warpsweep.store.form import read_form
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +28,10 @@ class TrainedTrial:
     config: Config
     classes: tuple[str, ...]
     image_shape: tuple[int, ...]
+    view: View
 
     @classmethod
-    def at(cls, path: Path) -> Self:
+    def at(cls, path: Path, as_is: bool = False) -> Self:
         folder = TrialFolder(path)
         result = _usable_result(folder)
         shape = result.image_shape
@@ -35,7 +39,16 @@ class TrainedTrial:
             if (evaluation := folder.read_evaluation()) is None:
                 raise InputError(f"{path} has no evaluation.npz. Copy the whole folder")
             shape = evaluation["mistake_images"].shape[1:]
-        return cls(folder, folder.read_config(), result.class_names, shape)
+        config = folder.read_config()
+        form = None if as_is else read_form(folder, config, result)
+        # A named set's images were never stretched, so a new character keeps its shape too.
+        how = (
+            "pad"
+            if form and config.data.source not in ("folder", "npz", "tfds")
+            else config.data.fit
+        )
+        fit = Fit((shape[0], shape[1]), how, result.ground)
+        return cls(folder, config, result.class_names, shape, View(fit, shape[2], form))
 
     def probabilities(self, images: NDArray[np.uint8]) -> NDArray[np.float32]:
         """Reads the weights at each call, so that an ensemble holds one trial's at a time."""

@@ -9,6 +9,7 @@ from filelock import FileLock, Timeout
 from warpsweep.errors import InputError
 from warpsweep.store import TrialFolder
 from warpsweep.store.checkpoint import load_checkpoint, params_sha256, save_checkpoint
+from warpsweep.store.form import write_form
 from warpsweep.sweep.failures import LeaseEndedError, SignalledError
 from warpsweep.sweep.inputs import latest_dataset
 from warpsweep.sweep.lease import LeaseWatch
@@ -128,6 +129,7 @@ class PackRun:
                 "params_sha256": params_sha256(outcome.state.params),
             }
         )
+        write_form(folder, outcome.form)
         if outcome.evaluation is not None:
             folder.write_evaluation(outcome.evaluation)
         if outcome.diverged or outcome.evaluation is not None:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -10,9 +10,11 @@ import numpy as np
 
 from warpsweep.config import Config
 from warpsweep.data import Dataset, Preprocessor, Split, subset
+from warpsweep.data.form import Form
 from warpsweep.training.batches import Feeder, Stream
 from warpsweep.training.engines import Feed, LoopEngine, Member, VmapEngine
 from warpsweep.training.evaluation import accuracy, evaluation_arrays, first_filters, score_split
+from warpsweep.training.form import form_check
 from warpsweep.training.step import Learner, Scores, Settings, TrialState
 
 # A module is initialised on about this much of the training split, which it may fit itself to.
@@ -42,6 +44,7 @@ class Outcome(NamedTuple):
     val_accuracy: float | None = None
     test_accuracy: float | None = None
     evaluation: dict[str, Any] | None = None
+    form: Form | None = None
 
 
 class PackLoop:
@@ -151,6 +154,7 @@ class PackLoop:
         is_last = self._epoch == self._configs[0].train.epochs
         has_test = is_last and self._dataset.test.size
         test = self._score(self._dataset.test, between) if has_test else {}
+        forms = self._forms(val, between)
         for trial, state in self.states().items():
             state = jax.device_get(state)
             val_accuracy = accuracy(val[trial], self._dataset.val)
@@ -160,8 +164,25 @@ class PackLoop:
                     test_accuracy=accuracy(test[trial], self._dataset.test) if test else None,
                     evaluation=self._evaluation(trial, state, val[trial]),
                 )
-            yield outcome
+            yield outcome._replace(form=forms[trial])
         self._repack({})
+
+    def _forms(
+        self, val: Mapping[int, Scores], between: Callable[[], None]
+    ) -> dict[int, Form | None]:
+        check = form_check(self._dataset)
+        labels = self._dataset.val.labels[check.rows]
+        scores = cache(lambda form: self._score(check.redrawn(form), between))
+
+        def right_in(trial: int, form: Form) -> Any:
+            return scores(form)[trial].prediction == labels
+
+        return {
+            trial: check.harmless_form(
+                val[trial].prediction[check.rows] == labels, partial(right_in, trial)
+            )
+            for trial in self._live
+        }
 
     def _evaluation(self, trial: int, state: TrialState, val: Scores) -> dict[str, Any]:
         shape, is_built_in = self._feed.feeder.image_shape, self._configs[trial].model.is_built_in
