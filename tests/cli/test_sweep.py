@@ -106,7 +106,7 @@ def test_offline_wandb_runs_mirror_the_folders(sweep, read_json):
         result, metrics = read_json(folder / "result.json"), read_json(folder / "metrics.jsonl")
         assert (run["state"], run["project"], run["tags"]) == ("finished", "from-the-shell", ["a"])
         assert run["config"] == yaml.safe_load((folder / "config.yaml").read_text())
-        for key in ("status", "val_accuracy", "test_accuracy", "params_sha256"):
+        for key in ("status", "val_accuracy", "params_sha256"):
             assert run["summary"].get(key) == result[key]
         rows = leet("history", run["file"], "--keys", ",".join(metrics[0]))["rows"]
         assert [{key: row.get(key) for key in metrics[0]} for row in rows] == metrics

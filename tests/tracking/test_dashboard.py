@@ -70,6 +70,9 @@ def test_offline_it_keeps_one_summary_run_and_your_images_out(sweep, warpsweep):
         json.loads(next(folder.glob(f"files/media/table/{name}*")).read_text())
         for name in ("ranking", "confusion_matrix")
     )
+    logged = wandb_json("summary", next(folder.glob("*.wandb")))["summary"]
+    winner = json.loads(warpsweep("report", root, "--json", cwd=root).stdout)["configs"][0]
+    assert logged["winner_test_accuracy"] == winner["test_accuracy"]
     assert sorted(row[1] for row in ranking["data"]) == [1e-4, 2e-4]
     assert sum(count for _, _, count in matrix["data"]) == 24
 
@@ -130,10 +133,11 @@ def test_the_saved_workspace_uses_only_keys_that_the_runs_have(sweep, warpsweep)
     assert f"/team/warpsweep?nw={view['name'][3:-2]}" in printed[0]
     assert "wandb sync" in printed[0]
     assert not any(KEY.encode() in f.read_bytes() for f in root.rglob("*") if f.is_file())
-    assert "test_accuracy" not in view["spec"]
+    assert view["spec"].count("test_accuracy") == 1
 
     spec = json.loads(view["spec"])["section"]
     (run_set,) = spec["runSets"]
+    assert run_set["runFeed"]["columnVisible"] == {"summary:test_accuracy": False}
     sections = spec["panelBankConfig"]["sections"]
     configs = [panel["config"] for section in sections for panel in section["panels"]]
     in_history = {key for c in configs for key in [*c.get("metrics", []), c.get("xAxis")] if key}
@@ -148,6 +152,7 @@ def test_the_saved_workspace_uses_only_keys_that_the_runs_have(sweep, warpsweep)
     assert identity["group"] in json.dumps(run_set["filters"])
     (log,) = root.glob(f"wandb/offline-run-*-{identity['id']}/*.wandb")
     run = wandb_json("summary", log)
+    assert b"test_accuracy" not in log.read_bytes()
     # The server keeps each top-level config entry under `value`.
     stored = flatten({name: {"value": value} for name, value in run["config"].items()}, "config:")
     assert set(columns) <= {*stored, *(f"summary:{key}" for key in run["summary"])}

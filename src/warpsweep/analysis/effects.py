@@ -3,7 +3,6 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from statistics import fmean
@@ -15,7 +14,6 @@ from warpsweep.analysis.ranking import ConfigResults, Ranking
 from warpsweep.analysis.settings import key_label, value_labels
 from warpsweep.analysis.text import visible
 from warpsweep.analysis.trials import Trial
-from warpsweep.errors import InputError
 
 _MOST_LEVELS = 8  # Of a number. More are gathered into ranges.
 _MOST_RANGES = 5
@@ -81,10 +79,8 @@ def _score(ranking: Ranking) -> Scores:
 
 def _accuracy(trial: Trial, epoch: int | None) -> float | None:
     """After `epoch`, or at the trial's end if that came first."""
-    if epoch is not None:
-        with suppress(InputError):  # A damaged log costs only its own trial.
-            if rows := trial.folder.read_metrics(skip=epoch - 1):
-                return cast(float | None, rows[0]["val_accuracy"])
+    if epoch is not None and (rows := trial.folder.read_metrics(skip=epoch - 1)):
+        return cast(float | None, rows[0]["val_accuracy"])
     ended_by_then = trial.result and (epoch is None or trial.result.epochs <= epoch)
     return trial.val_accuracy if ended_by_then else None
 

@@ -33,6 +33,11 @@ def _shell_word(word: str) -> str:
     return "$'" + "".join(f"\\x{byte:02x}" for byte in os.fsencode(word)) + "'"
 
 
+def uninterpolated(text: str) -> str:
+    """As OmegaConf must be given it, to give it back unchanged."""
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", text)
+
+
 def short_path(path: Path) -> str:
     """Relative if it lies under the working directory, and never mistaken for a flag."""
     path = path.absolute()

@@ -19,6 +19,7 @@ from typing import Any
 from loky.backend import get_context
 
 from warpsweep.errors import InputError
+from warpsweep.sweep.streams import outlive_readers
 
 
 def in_own_process(command: str, *args: object) -> Any:
@@ -50,7 +51,8 @@ def _show(record: logging.LogRecord) -> None:
         logger.handle(record)
     else:
         level = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
-        print(level + record.getMessage(), file=sys.stderr, flush=True)
+        with suppress(BrokenPipeError):  # Training goes on when nobody reads of it.
+            print(level + record.getMessage(), file=sys.stderr, flush=True)
 
 
 class _Forwarder(QueueHandler):
@@ -63,6 +65,7 @@ class _Forwarder(QueueHandler):
 
 
 def _serve(caller: Connection, command: str, args: tuple[object, ...]) -> None:
+    outlive_readers()
     finished = threading.Event()
 
     def stop_with_caller() -> None:

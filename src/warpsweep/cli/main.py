@@ -9,6 +9,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from warpsweep.errors import InputError
+from warpsweep.sweep.streams import outlive_readers
 
 _COMMANDS = {
     "train": "train one trial, or a sweep with -m or sweep=NAME",
@@ -23,6 +24,7 @@ _REFUSED, _INTERRUPTED = 2, 130
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    outlive_readers()
     argv = list(sys.argv[1:] if argv is None else argv)
     parser = argparse.ArgumentParser(
         prog="warpsweep",

@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 import shutil
 import sys
 import textwrap
@@ -49,11 +48,7 @@ def present(
 
 
 def _show(text: str) -> None:
-    """A reader that leaves early, as `| head` does, is no fault and costs no file."""
-    try:
-        print(text, end="", flush=True)
-    except BrokenPipeError:  # Python flushes again at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    print(text, end="", flush=True)
 
 
 def _ranking_text(ranking: Ranking, root: Path) -> str:

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, StrictBool, field_validator, model_validator
 
 from warpsweep.config.section import TRACED, Section
-from warpsweep.config.types import BelowOne, Count, Location
+from warpsweep.config.types import BelowOne, Count, Location, from_uri
 
 Activation = Literal["tanh", "relu", "sigmoid", "softplus", "gelu", "silu", "elu", "leaky_relu"]
 
@@ -61,7 +61,7 @@ class ModelConfig(Section):
         if not isinstance(target, str) or target.startswith(_BUILT_IN):
             return values
         for place in [values.get("_folder_") or ".", ".", *sys.path]:
-            folder = Path(str(place)).expanduser()
+            folder = Path(from_uri(str(place))).expanduser()
             if PathFinder.find_spec(top_module(target), [str(folder.absolute())]):
                 is_installed = folder.name in ("site-packages", "dist-packages")
                 return values if is_installed else values | {"_folder_": folder}

@@ -129,7 +129,7 @@ class Config(Section):
 
     def trial_key(self) -> str:
         """Equal for configs that train alike, wherever W&B records them."""
-        return json.dumps(self.model_dump(mode="json", exclude={"wandb"}), sort_keys=True)
+        return json.dumps(self.as_meant() | {"wandb": None}, sort_keys=True)
 
     def program_key(self) -> str:
         """Equal for trials that can share one compiled program."""

@@ -9,6 +9,8 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 
+from warpsweep.config.types import meant
+
 TRACED = object()
 """Marks a field as traced: `lr: Annotated[float, TRACED]`."""
 
@@ -23,6 +25,11 @@ class Section(BaseModel):
             for name, field in type(self).model_fields.items()
             if TRACED in field.metadata and getattr(self, name) is not None
         }
+
+    def as_meant(self) -> dict[str, Any]:
+        """Values to compare. Training takes the exact ones, as a last digit can move a split."""
+        values: dict[str, Any] = meant(self.model_dump(mode="json", by_alias=True))
+        return values
 
     def static(self) -> Self:
         """A copy with traced fields zeroed, equal for all sections that can share a program."""

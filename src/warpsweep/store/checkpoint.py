@@ -1,7 +1,6 @@
 """A trial's training state, saved by Orbax in checkpoint/STEP."""
 
 import hashlib
-import io
 import logging
 import shutil
 import sys
@@ -11,23 +10,30 @@ import jax
 import numpy as np
 import orbax.checkpoint as ocp
 
+from warpsweep.cache import utf8_alias
 from warpsweep.errors import InputError
 from warpsweep.store.trial import TrialFolder
 
-# On a full disk, Orbax's threads log and print the error that it raises, dozens of times.
+
+def _unless_left_over(unraisable: "sys.UnraisableHookArgs") -> None:
+    if str(unraisable.exc_value) != "Event loop is closed":
+        _report_unraisable(unraisable)
+
+
+# On a full disk, Orbax's threads log the error that it raises dozens of times, and the writes that
+# were still under way each print that their save is over.
 logging.getLogger("absl").setLevel(logging.CRITICAL)
+_report_unraisable, sys.unraisablehook = sys.unraisablehook, _unless_left_over
 
 
 def save_checkpoint(folder: TrialFolder, step: int, state: Any) -> None:
     """The checkpoint before is removed only once this one is whole."""
-    path = folder.checkpoint.absolute() / str(step)
+    path = utf8_alias(folder.path) / folder.checkpoint.name / str(step)
     try:
         if not path.exists():
             folder.sync_metrics()
-            stderr, sys.stderr = sys.stderr, io.StringIO()
             with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
                 checkpointer.save(path, state)
-            sys.stderr = stderr  # Not after a failure, when they go on printing.
     finally:
         _remove_all_but_latest(folder)
 
@@ -47,7 +53,7 @@ def load_checkpoint(folder: TrialFolder, like: Any = None) -> Any:
     path = folder.checkpoint.absolute() / str(steps[-1])
     try:
         with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
-            return checkpointer.restore(path, like)
+            return checkpointer.restore(utf8_alias(path), like)
     except Exception as error:  # Orbax passes on the errors of several libraries.
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is damaged, or does not fit the model: {cause}") from error

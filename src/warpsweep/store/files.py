@@ -1,17 +1,24 @@
 """Files that are whole or absent, whenever their writer is killed."""
 
+import base64
+import json
+import logging
 import os
 import re
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
 
+from warpsweep.cache import is_utf8
 from warpsweep.errors import InputError
+
+log = logging.getLogger(__name__)
 
 Record = TypeVar("Record", bound=BaseModel)
 
@@ -33,17 +40,30 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
 
 
 def write_record(path: Path, record: BaseModel) -> None:
+    # Unlike pydantic's, Python's JSON takes file names that are not UTF-8.
+    text = json.dumps(record.model_dump(), indent=2, ensure_ascii=False, default=os.fspath)
     with atomic(path) as file:
-        file.write(record.model_dump_json(indent=2).encode() + b"\n")
+        file.write(text.encode(errors="backslashreplace") + b"\n")
 
 
 def read_record(path: Path, kind: type[Record]) -> Record | None:
+    """None if it is absent or damaged. A later format is refused, lest it be written over."""
     try:
-        return kind.model_validate_json(path.read_bytes())
+        return kind.model_validate(json.loads(path.read_bytes()))
     except (FileNotFoundError, NotADirectoryError):
         return None
-    except ValidationError as error:
-        raise InputError(f"{path} is damaged, or from a newer warpsweep") from error
+    except ValueError as error:
+        faults = error.errors() if isinstance(error, ValidationError) else []
+        if any(fault["loc"] == ("format",) and type(fault["input"]) is int for fault in faults):
+            raise InputError(f"{path} is from a newer warpsweep") from None
+        notice_damage(path, "it is ignored")
+        return None
+
+
+@cache
+def notice_damage(path: Path, outcome: str) -> None:
+    """Once, however often the file is read."""
+    log.warning(f"{path} is damaged, so {outcome}")
 
 
 # libyaml is ten times as fast as OmegaConf's reader and writer, which tells with 1,000 trials.
@@ -60,6 +80,17 @@ for _side in (_Loader, _Dumper):
     _side.add_implicit_resolver(
         "tag:yaml.org,2002:float", re.compile(r"[-+]?\d[\d_.]*[eE][-+]?\d+$"), list("-+0123456789")
     )
+
+# YAML holds a file name that is not UTF-8 as its bytes.
+_Dumper.add_representer(
+    str,
+    lambda d, text: (
+        d.represent_str(text) if is_utf8(text) else d.represent_binary(os.fsencode(text))
+    ),
+)
+_Loader.add_constructor(
+    "tag:yaml.org,2002:binary", lambda _, node: os.fsdecode(base64.b64decode(node.value))
+)
 
 
 def to_yaml(values: Any) -> bytes:

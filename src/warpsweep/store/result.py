@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 
-class Result(BaseModel):
+class Result(BaseModel, allow_inf_nan=False):
     format: Literal[1, 2] = 2
     status: Literal["finished", "diverged", "pruned", "failed"]
-    epochs: int
+    epochs: int = Field(ge=0)
     val_accuracy: float | None = None
     test_accuracy: float | None = None
     params_sha256: str | None = None
@@ -23,7 +23,7 @@ class Result(BaseModel):
     data_notes: tuple[str, ...] = ()
     versions: dict[str, str]
     device: str
-    threads: int
+    threads: int = Field(ge=1)
 
 
 def comparable_data(results: Iterable[Result]) -> dict[str, str]:
@@ -35,7 +35,7 @@ def comparable_data(results: Iterable[Result]) -> dict[str, str]:
 class RunIdentity(BaseModel):
     """Kept, so that a resumed or moved trial stays the same W&B run."""
 
-    id: str
+    id: str = Field(pattern=r"^[\w-]+$")  # Folders are found, and replaced, by it.
     group: str
     started: bool = False
     complete: bool = False  # The run holds all that the ended trial has.

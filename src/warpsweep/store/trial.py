@@ -12,13 +12,34 @@ from zipfile import BadZipFile
 
 import numpy as np
 import yaml
+from pydantic import BaseModel, TypeAdapter
 
 from warpsweep.config import Config, parse_config
 from warpsweep.data import Preprocessor
 from warpsweep.errors import InputError
-from warpsweep.store.files import atomic, read_record, read_yaml, to_yaml, write_record
+from warpsweep.store.files import (
+    atomic,
+    notice_damage,
+    read_record,
+    read_yaml,
+    to_yaml,
+    write_record,
+)
 from warpsweep.store.migrations import migrate_config
 from warpsweep.store.result import Result, RunIdentity
+
+_OVERRIDES = TypeAdapter(list[str])
+
+
+class _Epoch(BaseModel, extra="allow", strict=True, allow_inf_nan=False):
+    """A line of metrics.jsonl."""
+
+    __pydantic_extra__: dict[str, float | None]
+    epoch: int
+    train_loss: float | None
+    train_accuracy: float | None
+    val_loss: float | None
+    val_accuracy: float | None
 
 
 @dataclass(frozen=True)
@@ -57,7 +78,13 @@ class TrialFolder:
 
     def read_overrides(self) -> tuple[str, ...]:
         path = self.path / ".hydra" / "overrides.yaml"
-        return tuple(read_yaml(path) or ()) if path.exists() else ()
+        try:
+            return tuple(_OVERRIDES.validate_python(read_yaml(path) or []))
+        except FileNotFoundError:
+            return ()
+        except (yaml.YAMLError, ValueError):
+            notice_damage(path, "it is ignored")
+            return ()
 
     def read_config(self) -> Config:
         path = self.path / "config.yaml"
@@ -72,16 +99,23 @@ class TrialFolder:
             file.write(json.dumps(strict) + "\n")
 
     def read_metrics(self, skip: int = 0) -> list[dict[str, Any]]:
-        """A row an epoch, after the first `skip`."""
-        try:
-            return [json.loads(line) for line in self._metric_lines()[skip:]]
-        except ValueError as error:
-            raise InputError(f"{self.path / 'metrics.jsonl'} is damaged") from error
+        """A row an epoch, after the first `skip`. A damaged line gives a row with no scores."""
+        rows = []
+        for epoch, line in enumerate(self._metric_lines()[skip:], skip + 1):
+            try:
+                rows.append(_Epoch.model_validate_json(line).model_dump() | {"epoch": epoch})
+            except ValueError:
+                notice_damage(self.path / "metrics.jsonl", "some epochs have no scores")
+                rows.append(_blank_row(epoch))
+        return rows
 
     def rewind_metrics(self, epochs: int) -> None:
-        """Forget the epochs that a checkpoint will repeat."""
-        if (path := self.path / "metrics.jsonl").exists():
-            os.truncate(path, sum(len(line) + 1 for line in self._metric_lines()[:epochs]))
+        """Forget the epochs that a checkpoint will repeat. Lost lines keep their places."""
+        lines = self._metric_lines()[:epochs]
+        with (self.path / "metrics.jsonl").open("a", encoding="utf-8") as file:
+            file.truncate(sum(len(line) + 1 for line in lines))
+            for epoch in range(len(lines) + 1, epochs + 1):
+                file.write(json.dumps(_blank_row(epoch)) + "\n")
 
     def sync_metrics(self) -> None:
         """So that a power cut cannot leave a checkpoint ahead of them."""
@@ -159,6 +193,10 @@ def find_trials(root: Path) -> list[TrialFolder]:
             found.append(TrialFolder(Path(folder)))
             subfolders.clear()
     return sorted(found, key=lambda trial: (len(str(trial.path)), trial.path))
+
+
+def _blank_row(epoch: int) -> dict[str, Any]:
+    return dict.fromkeys(_Epoch.model_fields) | {"epoch": epoch}
 
 
 def _read_arrays(path: Path) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """Claim a folder for a command's output, without ever writing over earlier results."""
 
 import itertools
-import shlex
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from omegaconf import DictConfig, OmegaConf
 
+from warpsweep.analysis.text import shell_words
 from warpsweep.errors import InputError
 from warpsweep.store import SweepFolder, find_trials
 from warpsweep.sweep.hydra_errors import explained
@@ -71,7 +71,7 @@ def locked(root: SweepFolder) -> Iterator[None]:
 
 
 def resume_command(folder: Path) -> str:
-    return f"warpsweep resume {shlex.quote(str(folder))}"
+    return shell_words(["warpsweep", "resume", str(folder)])
 
 
 def _is_timestamped(section: DictConfig, field: str) -> bool:

@@ -12,7 +12,9 @@ from typing import ParamSpec, TypeVar
 
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
-from warpsweep.cache import cache_folder
+from warpsweep.cache import cache_folder, utf8_alias
+from warpsweep.errors import InputError
+from warpsweep.sweep.streams import outlive_readers
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -29,6 +31,7 @@ ALLOCATOR_SETTINGS = {
 _NO_SMALL_CACHES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 # Slurm sends SIGUSR2 to every process of a job that is about to be pre-empted or time out.
 _STOP_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGUSR2")]
+_ATTEMPTS = 3
 
 told_to_stop = threading.Event()
 """Set in a worker that has had one of those signals."""
@@ -38,7 +41,7 @@ def worker_environment(threads: int, gpu: int | None = None) -> dict[str, str]:
     defaults = {
         **ALLOCATOR_SETTINGS,
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
-        "JAX_COMPILATION_CACHE_DIR": str(cache_folder("compiled")),
+        "JAX_COMPILATION_CACHE_DIR": str(utf8_alias(cache_folder("compiled"))),
         "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**30),
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
     }
@@ -61,30 +64,49 @@ class Worker:
     def __init__(self, environment: dict[str, str]) -> None:
         # By default loky takes 300 MB of growth, such as a data set, for a leak, and restarts.
         self._environment = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(2**60), **environment}
+        self._changing, self._stopped = threading.Lock(), False
         self._start()
 
     def submit(
         self, task: Callable[Arguments, Returned], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Future[Returned]:
-        future: Future[Returned] = self._executor.submit(task, *args, **kwargs)
+        """If the process has died, it is the future that raises."""
+        future: Future[Returned] = Future()
+        try:
+            future = self._executor.submit(task, *args, **kwargs)
+        except (BrokenProcessPool, BrokenPipeError) as error:
+            future.set_exception(BrokenProcessPool(str(error)))
         return future
 
-    def is_alive(self) -> bool:
-        try:
-            return self.submit(os.getpid).exception() is None
-        except BrokenProcessPool:
-            return False
+    def insist(
+        self, task: Callable[Arguments, Returned], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Returned:
+        """The result of a task that changes nothing, from a new process if this one dies."""
+        for _ in range(_ATTEMPTS):
+            try:
+                return self.submit(task, *args, **kwargs).result()
+            except BrokenProcessPool:
+                self.restart()
+        raise InputError(
+            f"a worker died {_ATTEMPTS} times before it could train. It may be short of memory, "
+            "or the model's code may have crashed it"
+        )
 
     def ask_to_stop(self) -> None:
         """Its pack is saved, and ends early."""
         os.kill(self._pid.result(), signal.SIGTERM)
 
     def restart(self) -> None:
-        self.stop()
-        self._start()
+        with self._changing:
+            if not self._stopped:
+                self._executor.shutdown(kill_workers=True)
+                self._start()
 
     def stop(self) -> None:
-        self._executor.shutdown(kill_workers=True)
+        """For good, whatever other threads are asking of it."""
+        with self._changing:
+            self._stopped = True
+            self._executor.shutdown(kill_workers=True)
 
     def _start(self) -> None:
         self._executor = ProcessPoolExecutor(
@@ -115,6 +137,7 @@ def _serve_parent(parent: int) -> None:
             time.sleep(0.2)
         os._exit(1)
 
+    outlive_readers()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     for stop_signal in _STOP_SIGNALS:
         signal.signal(stop_signal, lambda *_: told_to_stop.set())

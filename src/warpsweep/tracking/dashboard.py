@@ -62,10 +62,10 @@ class Dashboard:
             summary.log_summary(run, self._ranking, samples)
             if checkpoint:
                 summary.log_checkpoint(run, checkpoint)
-            folder = Path(run.settings.sync_dir)
+            folder = Path(run.settings.sync_dir).resolve()
             entity, project, url = run.entity, run.project, None if run.offline else run.url
         summary.drop_earlier_copies(folder, published.run_id)
-        candidates = folder.parent, *(sweep.absolute() / "wandb" for sweep in self._sweeps)
+        candidates = folder.parent, *(sweep.resolve() / "wandb" for sweep in self._sweeps)
         folders = [path for path in dict.fromkeys(candidates) if path.is_dir()]
         if url is None:
             return Outcome(folders)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from warpsweep.analysis.text import visible
 from warpsweep.config import Config
 from warpsweep.store import RunIdentity, TrialFolder
 from warpsweep.tracking.runs import RunStarter
@@ -17,7 +18,8 @@ if TYPE_CHECKING:
 # Each holds files open. Under halving, most of a sweep's trials can be unfinished at once.
 _MOST_LIVE_RUNS = 64
 _KILLED = 255  # The exit code that W&B gives a run after Ctrl-C.
-_SUMMARY_FIELDS = {"status", "epochs", "val_accuracy", "test_accuracy", "params_sha256"}
+# No test score: one click would sort the trials by it. The summary run has the winner's.
+_SUMMARY_FIELDS = {"status", "epochs", "val_accuracy", "params_sha256"}
 
 
 class Followed(NamedTuple):
@@ -63,7 +65,7 @@ class Mirror:
         assert identity is not None
         folder.write_run_identity(identity.model_copy(update={"started": True, "complete": False}))
         run = self.starter.start(config, name, identity)
-        run.summary["trial"] = folder.path.relative_to(self._root.parent).as_posix()
+        run.summary["trial"] = visible(folder.path.relative_to(self._root.parent).as_posix())
         # The server keeps the epochs that it has, and an offline run is written afresh.
         return _LiveRun(run, folder, identity, max(0, run.step - 1) if run.resumed else 0)
 
@@ -94,5 +96,5 @@ def run_names(overrides: Sequence[Sequence[str]]) -> list[str]:
 
 def group_name(root: Path) -> str:
     """The folder's name, with a hash of its path that keeps apart folders of one name."""
-    own = f"{root.name}-{hashlib.sha256(bytes(root)).hexdigest()[:6]}"
+    own = f"{visible(root.name)}-{hashlib.sha256(bytes(root)).hexdigest()[:6]}"
     return os.environ.get("WANDB_RUN_GROUP") or own

@@ -3,12 +3,14 @@
 import logging
 import os
 import re
-import shlex
 import shutil
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from warpsweep.analysis.text import shell_words, visible
+from warpsweep.cache import utf8_alias
 from warpsweep.config import Config, WandbConfig
 from warpsweep.config.tracking import WANDB_PROJECT_NAME
 from warpsweep.errors import InputError
@@ -80,7 +82,7 @@ class RunStarter:
         if self._address:
             lines.append(f"W&B runs are in {self._address}")
         if self._any_offline:
-            runs = shlex.quote(str(self._folder / "wandb"))
+            runs = shell_words([str(self._folder / "wandb")])
             lines += [
                 "W&B logged offline.",
                 f"  View the runs: wandb leet {runs}",
@@ -91,6 +93,7 @@ class RunStarter:
     def _init(self, config: Config, name: str, identity: RunIdentity, mode: Mode) -> "Run":
         import wandb
 
+        sys.argv[1:] = map(visible, sys.argv[1:])  # W&B reads them, and takes only UTF-8.
         settings = wandb.Settings(
             console="off",
             init_timeout=_SERVER_TIMEOUT_SECONDS,
@@ -116,13 +119,13 @@ class RunStarter:
         run: Run = wandb.init(
             id=identity.id,
             resume="allow" if identity.started and mode == "online" else None,
-            name=name,
+            name=visible(name),
             group=identity.group,
             project=_project(config.wandb),
             entity=config.wandb.entity,
             tags=config.wandb.tags or None,
             config=config.as_dict(),
-            dir=self._folder,
+            dir=utf8_alias(self._folder),
             mode=mode,
             reinit="create_new",
             settings=settings,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from warpsweep.analysis.mistakes import confident_mistakes, confusions
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.analysis.tables import records
+from warpsweep.cache import utf8_alias
 from warpsweep.config import DataConfig
 from warpsweep.errors import InputError
 from warpsweep.store import TrialFolder
@@ -50,6 +51,8 @@ def log_summary(run: "Run", ranking: Ranking, samples: Sequence[Sample] | None) 
         if own and samples is not None:
             content[name] = [wandb.Image(image, caption=caption) for image, caption in own]
     run.log(content)
+    if ranking.test_accuracy is not None:
+        run.summary["winner_test_accuracy"] = ranking.test_accuracy
 
 
 def winning_checkpoint(ranking: Ranking) -> TrialFolder:
@@ -66,6 +69,7 @@ def log_checkpoint(run: "Run", folder: TrialFolder) -> None:
     import wandb
 
     artifact = wandb.Artifact(f"winner-{run.id}", type="model")
+    folder = TrialFolder(utf8_alias(folder.path))
     artifact.add_dir(str(folder.checkpoint), name=folder.checkpoint.name)
     for name in ("config.yaml", "result.json"):
         artifact.add_file(str(folder.path / name))

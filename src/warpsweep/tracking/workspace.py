@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from textwrap import indent
+from typing import Any
 
 import wandb_workspaces.workspaces as ws
 from wandb_workspaces.reports.v2 import interface as panels
@@ -62,7 +63,18 @@ def save_workspace(workspace: ws.Workspace, earlier_url: str | None) -> str:
         if (view.entity, view.project) == (workspace.entity, workspace.project):
             view.sections, view.runset_settings = workspace.sections, workspace.runset_settings
             workspace = view
+    object.__setattr__(workspace, "__class__", _WithoutTestColumn)  # Past pydantic's checks.
     return str(workspace.save().url)  # type: ignore[no-untyped-call]
+
+
+class _WithoutTestColumn(ws.Workspace):
+    """Runs that warpsweep 0.1 logged have a test score. The library cannot hide a column."""
+
+    def _to_model(self) -> Any:
+        view = super()._to_model()
+        for run_set in view.spec.section.run_sets:
+            run_set.run_feed.column_visible["summary:test_accuracy"] = False
+        return view
 
 
 def _literal(text: str) -> str:

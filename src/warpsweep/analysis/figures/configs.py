@@ -1,7 +1,5 @@
 """Plots that compare configs: the ranking, and the learning curves."""
 
-import logging
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -20,9 +18,6 @@ from warpsweep.analysis.figures.canvas import (
 from warpsweep.analysis.ranking import ConfigResults, Ranking
 from warpsweep.analysis.settings import key_label
 from warpsweep.analysis.text import shortened
-from warpsweep.errors import InputError
-
-log = logging.getLogger(__name__)
 
 _MOST_ROWS = 16
 _MOST_COLUMNS = 6
@@ -115,12 +110,8 @@ def _history(config: ConfigResults) -> NDArray[np.float64]:
     """By seed, epoch and metric, over the epochs that all its seeds have."""
     logs = []
     for trial in config.finished or config.trials:
-        try:
-            rows = [[row.get(name) for name in _CURVES] for row in trial.folder.read_metrics()]
-        except InputError as error:
-            log.warning(f"{error}, so its curves are left out")
-            continue
-        logs += [rows] if rows else []
+        rows = [[row[name] for name in _CURVES] for row in trial.folder.read_metrics()]
+        logs += [rows] if any(value is not None for row in rows for value in row) else []
     epochs = min(map(len, logs), default=0)
     return np.array([rows[:epochs] for rows in logs], float)
 

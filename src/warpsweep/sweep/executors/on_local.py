@@ -2,7 +2,6 @@
 
 from concurrent.futures import Future, ThreadPoolExecutor
 from queue import SimpleQueue
-from threading import Lock
 
 from loky import cpu_count
 
@@ -22,12 +21,11 @@ class LocalExecutor:
         self.workers = [self._start_worker() for _ in range(self._most)]
         self._machine: Machine | None = None
         self._pool = ThreadPoolExecutor(1)
-        self._changing, self._closed = Lock(), False
 
     def survey(self, programs: tasks.Programs, lease: Lease) -> tuple[Machine, Capacity]:
-        footprints = self.workers[0].submit(tasks.measure, programs).result()
+        footprints = self.workers[0].insist(tasks.measure, programs)
         if self._machine is None:
-            self._machine = self.workers[0].submit(tasks.describe_machine).result()
+            self._machine = self.workers[0].insist(tasks.describe_machine)
             if self._machine.gpus:  # The first worker has opened them all, so none is kept.
                 self._keep_workers(0)
         capacity = plan_capacity(footprints, self._machine, self._most, self._resources)
@@ -38,11 +36,9 @@ class LocalExecutor:
         return self._pool.submit(self._run_on_idle_worker, pack)
 
     def close(self) -> None:
-        with self._changing:
-            self._closed = True
-            self._pool.shutdown(wait=False, cancel_futures=True)
-            for worker in self.workers:
-                worker.stop()
+        self._pool.shutdown(wait=False, cancel_futures=True)
+        for worker in self.workers:
+            worker.stop()
 
     def _start_worker(self, gpu: int | None = None) -> Worker:
         worker = Worker(worker_environment(self._threads, gpu))
@@ -64,8 +60,7 @@ class LocalExecutor:
     def _run_on_idle_worker(self, pack: Pack) -> Failure | None:
         worker, reusable = self._idle.get(), False
         try:
-            if not worker.is_alive():  # It died while idle, which is no fault of this pack.
-                self._restart(worker)
+            worker.insist(tasks.warm_up)  # A death while idle or starting is no fault of this pack.
             failure = worker.submit(tasks.run_pack, pack).result()
             reusable = failure is None or failure.cause is Cause.LEASE_ENDED
             # An error on a GPU can spoil its context for good.
@@ -75,13 +70,8 @@ class LocalExecutor:
             return failure
         finally:
             if not reusable:
-                self._restart(worker)
-            self._idle.put(worker)
-
-    def _restart(self, worker: Worker) -> None:
-        with self._changing:
-            if not self._closed:
                 worker.restart()
+            self._idle.put(worker)
 
 
 start = LocalExecutor

@@ -82,11 +82,12 @@ class Node:
             )
 
     def _in_worker(self, task: Callable[..., Any], argument: object) -> Any:
-        if self not in _workers or not _workers[self].is_alive():
+        if self not in _workers:
             with suppress(OSError):  # Only a model that lies in it needs it.
                 os.chdir(self.working_dir)
             _workers[self] = Worker(worker_environment(self.threads))
         worker = _workers[self]
+        worker.insist(tasks.warm_up)
         _running[worker] = worker.submit(task, argument)
         try:
             return _running[worker].result()
