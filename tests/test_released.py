@@ -11,6 +11,7 @@ import pytest
 from warpsweep.cli.main import main
 from warpsweep.data import load_dataset
 from warpsweep.store import TrialFolder, find_trials
+from warpsweep.sweep.session import Session
 
 WRITTEN_IN = "/tmp/warpsweep-released"
 TRIALS = "simard_cnn", "simard_mlp", "cifar_cnn", "modern_cnn", "custom", "mixed_sizes"
@@ -113,3 +114,34 @@ def test_an_interrupted_sweep_goes_on_from_its_checkpoints(home, expected, run, 
     assert (trial.path / "config.yaml").read_bytes() == config
     for name, then in expected["resumed"].items():
         assert_same_outcome(read_json(home / "interrupted" / name / "result.json"), then)
+
+
+BANDS = "-m", "data=folder", "data.path=bands", "train.batch_size=12", "wandb.mode=disabled"
+
+
+def test_an_interrupted_search_goes_on_with_its_own_trials(home, run):
+    before = {trial: trial.read_config() for trial in find_trials(home / "interrupted_search")}
+    run("resume", "interrupted_search")
+    trials = find_trials(home / "interrupted_search")
+    assert {trial: trial.read_config() for trial in trials[: len(before)]} == before
+    assert len(trials) == 6 > len(before)
+    fingerprint = TrialFolder(home / "search/0").read_result().data_fingerprint
+    assert {trial.read_result().data_fingerprint for trial in trials} == {fingerprint}
+
+
+def test_the_same_command_extends_a_sweep_on_its_old_split(home, run, monkeypatch):
+    def only_lay_out(_, trials, lay_out):
+        lay_out()
+
+    monkeypatch.setattr(Session, "train", only_lay_out)
+    monkeypatch.setattr("warpsweep.cli.results.conclude", lambda _: 0)
+    same = "train", *BANDS, "train.epochs=120", "model.channels=[2,3]", "model.hidden=6"
+    same += "model.dropout=0,0.2", "hydra.sweep.dir=interrupted"
+    released = TrialFolder(home / "interrupted/0").read_config().data
+    for seeds, count in ("0,1", 4), ("0,1,2", 6), ("0,1,2", 6), ("0,1,2,3", 8):
+        run(*same, f"seed={seeds}")
+        trials = find_trials(home / "interrupted")
+        assert [trial.read_config().data for trial in trials] == [released] * count
+    run(*same, "seed=0,1,2,3", "data.fit=stretch,pad")
+    added = [trial.read_config().data for trial in find_trials(home / "interrupted")[8:]]
+    assert added == [released.with_values({"fit": "pad"})] * 8

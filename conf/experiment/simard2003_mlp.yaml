@@ -6,6 +6,9 @@ defaults:
   - override /model: simard_mlp
   - override /augment: none
 
+model:
+  activation: relu
+
 optimizer:
   lr: 1.0
   step_epochs: 15

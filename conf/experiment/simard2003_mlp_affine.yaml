@@ -6,5 +6,8 @@ defaults:
   - override /model: simard_mlp
   - override /augment: affine
 
+model:
+  activation: relu
+
 optimizer:
   lr: 1.0

@@ -6,6 +6,9 @@ defaults:
   - override /model: simard_mlp
   - override /augment: elastic
 
+model:
+  activation: relu
+
 optimizer:
   lr: 2.0
 

@@ -156,3 +156,109 @@ def test_the_quick_composition_equals_hydras_own():
         quick = [OmegaConf.to_container(c) for c in compose_grid(loader, master, grid)]
         assert quick == [OmegaConf.to_container(loader.load_sweep_config(master, o)) for o in grid]
     assert len(quick) == 4
+
+
+@pytest.mark.parametrize(
+    ("recipe", "group", "options"),
+    [
+        ("experiment=simard2003_mlp", "optimizer", "adamw,sgd"),
+        ("experiment=simard2003_adamw", "optimizer", "sgd_2003,muon"),
+        ("experiment=mnist_best", "model", "simard_cnn,modern_small"),
+        ("experiment=simard2003_mlp", "model", "cifar_cnn,modern_cnn"),
+    ],
+)
+def test_another_optimizer_or_model_runs_at_its_own_values(configure, recipe, group, options):
+    own = [getattr(configure(f"{group}={name}"), group) for name in options.split(",")]
+    assert [getattr(config, group) for config in configs(recipe, f"{group}={options}")] == own
+    assert getattr(configure(recipe, f"{group}={options.split(',')[0]}"), group) == own[0]
+
+
+def test_a_recipes_own_option_and_the_command_line_keep_their_values(caplog):
+    swept = "experiment=simard2003_mlp", "optimizer=sgd_2003,adamw,sgd"
+    assert [c.optimizer.lr for c in configs(*swept)] == [1.0, 0.003, 0.03]
+    assert "sets optimizer.lr for optimizer=sgd_2003" in caplog.text
+    assert [c.optimizer.lr for c in configs(*swept, "optimizer.lr=0.5")] == [0.5] * 3
+    (config,) = configs("experiment=mnist_best", "augment=affine")
+    assert (config.augment.rotate, config.augment.alpha) == (13, None)
+
+
+SGD, RATE = "defaults: [override /optimizer: sgd]\n", "optimizer: {lr: 0.7}\n"
+ON_MLP = "defaults: [override /experiment: simard2003_mlp]\n"
+AXIS = "hydra: {sweeper: {params: {optimizer.lr: '0.7,0.8'}}}"
+CHOICE = "hydra: {sweeper: {params: {optimizer: sgd, optimizer.lr: 0.7}}}"
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "overrides", "rates"),
+    [
+        ("experiment", "defaults: [simard2003_mlp]", [], [1.0]),
+        ("experiment", "defaults: [simard2003_mlp, override /optimizer: adamw]", [], [0.003]),
+        ("experiment", "defaults: [shared, override /optimizer: sgd]", [], [0.7]),
+        ("experiment", RATE, ["optimizer=adamw,sgd"], [0.7, 0.03]),
+        ("sweep", RATE, ["optimizer=adamw,sgd"], [0.7, 0.7]),
+        ("sweep", RATE, ["experiment=mnist_best", "seed=0,1"], [0.7, 0.7]),
+        ("sweep", AXIS, ["optimizer=muon"], [0.7, 0.8]),
+        ("sweep", SGD + RATE, ["optimizer=adamw,sgd"], [0.003, 0.7]),
+        ("sweep", SGD + RATE, ["experiment=mnist_best", "seed=0,1"], [0.05, 0.05]),
+        ("sweep", SGD + AXIS, ["optimizer=adamw,sgd"], [0.7, 0.003, 0.8]),
+        ("sweep", SGD + AXIS, ["optimizer=adamw", "optimizer.lr=0.1,0.2"], [0.1, 0.2]),
+        ("sweep", CHOICE, [], [0.7]),
+        ("sweep", CHOICE, ["experiment=mnist_best"], [0.05]),
+        ("sweep", ON_MLP + RATE, ["optimizer=adamw,sgd_2003"], [0.003, 0.7]),
+        ("sweep", ON_MLP + AXIS, ["optimizer=adamw"], [0.7, 0.8]),
+        ("sweep", RATE + "hydra: {sweeper: {params: {optimizer: 'sgd,muon'}}}", [], [0.7, 0.7]),
+    ],
+)
+def test_a_files_rate_goes_to_the_optimizer_it_is_for(tmp_path, kind, text, overrides, rates):
+    write(tmp_path / "experiment/shared.yaml", RATE)
+    write(tmp_path / kind / "mine.yaml", text)
+    trials = configs(f"{kind}=mine", *overrides, config_dir=tmp_path)
+    assert sorted(config.optimizer.lr for config in trials) == sorted(rates)
+
+
+def test_a_users_primary_config_keeps_its_rate_to_its_optimizer(tmp_path):
+    write(tmp_path / "mine.yaml", "defaults: [train, _self_, override optimizer: sgd]\n" + RATE)
+    with open_hydra([tmp_path]) as hydra:
+        composed = [hydra.compose_config("mine", o, RunMode.RUN) for o in ([], ["optimizer=muon"])]
+    assert [one.optimizer.lr for one in composed] == [0.7, 0.07]
+
+
+def test_the_fields_of_a_users_module_stay_with_it(tmp_path, configure):
+    text = "defaults: [override /model: custom]\nmodel: {_target_: a.B, depth: 3, dropout: 0.4}"
+    write(tmp_path / "experiment/mine.yaml", text)
+    own, other = configs("experiment=mine", "model=custom,simard_cnn", config_dir=tmp_path)
+    assert own.model.module_fields() == {"depth": 3, "dropout": 0.4}
+    assert other.model == configure().model
+
+
+@pytest.mark.parametrize("choice", ["", "defaults: [override /model: cifar_cnn]\n"])
+@pytest.mark.parametrize(
+    ("kind", "text", "typo"),
+    [
+        ("experiment", "model: {droput: 0.5}", "model.droput"),
+        ("sweep", "model: {droput: 0.5}", "model.droput"),
+        ("sweep", "hydra: {sweeper: {params: {model.droput: '0,0.5'}}}", "model.droput"),
+        ("sweep", "augment: {alhpa: 3}", "augment.alhpa"),
+        ("experiment", "optimizer: {rl: 3}", "optimizer.rl"),
+    ],
+)
+def test_a_typo_in_a_file_is_refused_under_any_option(tmp_path, choice, kind, text, typo):
+    write(tmp_path / kind / "mine.yaml", choice + text)
+    others = "model=simard_mlp", "augment=none", "optimizer=sgd", "seed=0,1"
+    with pytest.raises(InputError, match=f"{typo} is not a setting"):
+        configs(f"{kind}=mine", *others, config_dir=tmp_path)
+
+
+def test_a_range_gives_the_numbers_that_one_would_type():
+    trials = configs("model.dropout=range(0.7,-0.05,-0.1)")
+    assert [c.model.dropout for c in trials] == [0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0]
+    with pytest.raises(InputError, match="one config twice"):
+        configs("model=custom", "model._target_=a.B", "model.x=[0.3],[0.30000000000000004]")
+    assert len(configs("data=mnist", "data.val_fraction=0.16666666666666666,0.1666666667")) == 2
+
+
+def test_a_large_grid_says_what_it_is_doing_before_it_does_it(caplog):
+    caplog.set_level("INFO", "warpsweep")
+    with pytest.raises(InputError, match="seed"):
+        configs("seed=range(-1,9999)")
+    assert caplog.messages == ["Composing 10,000 trials"]

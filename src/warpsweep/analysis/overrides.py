@@ -12,10 +12,17 @@ from pathlib import Path
 from typing import Any
 
 from warpsweep.analysis.settings import LABEL_KEYS, OPTION_KEYS, Settings, flatten, section_of
+from warpsweep.analysis.text import uninterpolated
 from warpsweep.config import Config
 from warpsweep.config.bundled import bundled_folder
 from warpsweep.store.files import read_yaml
 
+# The schedule without which each of these keys has no effect.
+SCHEDULE_OF = {
+    "optimizer.step_epochs": "step",
+    "optimizer.step_factor": "step",
+    "optimizer.time_decay": "inverse_time",
+}
 _ABSENT = object()
 _PLAIN_TEXT = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
 
@@ -38,7 +45,8 @@ def overrides_for(config: Config, spelt_out: Collection[str], typed: Iterable[st
         asked_for = key in spelt_out and key not in OPTION_KEYS.values()
         if key not in LABEL_KEYS and (asked_for or value != base.get(key, _ABSENT)):
             text = _spelling(value, spellings.get(key, ""))
-            lines.append(f"{'' if key in base else '+'}{key}={text}")
+            is_idle = SCHEDULE_OF.get(key) not in (None, config.optimizer.schedule)
+            lines.append(f"{'++' if is_idle else '' if key in base else '+'}{key}={text}")
     # A key that the schema gained after the trial was written keeps its default.
     complete = flatten(config.model_dump(mode="json", by_alias=True))
     return lines + [f"~{k}" for k in base if k not in wanted and complete.get(k) != base[k]]
@@ -68,7 +76,7 @@ def value_text(value: Any) -> str:
         case str() if not _PLAIN_TEXT.fullmatch(value):
             from hydra.core.override_parser.types import Quote, QuotedString
 
-            return QuotedString(value.replace("${", r"\${"), Quote.double).with_quotes()
+            return QuotedString(uninterpolated(value), Quote.double).with_quotes()
     return str(value)
 
 

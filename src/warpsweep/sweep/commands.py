@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from hydra._internal.callbacks import Callbacks
 from hydra._internal.hydra import Hydra
@@ -12,11 +13,12 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, read_write
 
+from warpsweep.analysis.text import uninterpolated
 from warpsweep.errors import InputError
 from warpsweep.store import Command, SweepFolder, TrialFolder
 from warpsweep.sweep.composer import PRIMARY_CONFIG, USERS_FOLDER
 from warpsweep.sweep.hydra_settings import is_ours, plain
-from warpsweep.sweep.jobs import Job, make_job
+from warpsweep.sweep.jobs import Job, make_job, refuse_idle_schedule_keys
 from warpsweep.sweep.launching import Launching, train_job
 from warpsweep.sweep.output_folder import claim
 from warpsweep.sweep.overrides import key_of, quoted, superseded
@@ -45,7 +47,7 @@ def train(hydra: Hydra, config_name: str, overrides: Sequence[str], *, multirun:
         command = _command(hydra, master, overrides, multirun=True)
         settled = [quoted("hydra.sweep.dir", root.path), "hydra.mode=MULTIRUN"]
         with read_write(master.hydra):
-            master.hydra.sweep.dir = str(root.path)
+            master.hydra.sweep.dir = uninterpolated(str(root.path))
         with Launching(root, command, master).opened():
             hydra.multirun(config_name, train_job, superseded(overrides, settled))
     return root.path
@@ -62,7 +64,7 @@ def rerun(hydra: Hydra, original: TrialFolder, overrides: Sequence[str], out: Pa
     if "hydra/launcher" in map(key_of, overrides):
         raise InputError("hydra/launcher is for sweeps. A rerun trains one trial, here")
     config, result = original.read_config(), original.read_standing()
-    _offer_as_experiment(config.as_dict())
+    _offer_as_experiment(_literal(config.as_dict()))
     restored = [f"experiment={_SAVED}"]
     restored += [f"hydra.launcher.threads={result.threads}"] if result else []
     restored += [quoted("hydra.run.dir", out)] if out else []
@@ -74,6 +76,7 @@ def rerun(hydra: Hydra, original: TrialFolder, overrides: Sequence[str], out: Pa
 
     with claim(composed, "hydra.run.dir") as root:
         job = make_job(composed, root.path)
+        refuse_idle_schedule_keys([job.trial])
         changes = job.trial.overrides[1:]
         trial = replace(
             job.trial,
@@ -115,6 +118,15 @@ def _offer_as_experiment(saved: dict[str, object]) -> None:
         store.store(_SAVED, saved.pop(group), group=group)
     defaults = [{f"override /{group}": _SAVED} for group in GROUPS]
     store.store(_SAVED, {"defaults": defaults, **saved}, group="experiment", package="_global_")
+
+
+def _literal(saved: Any) -> Any:
+    """The saved values are resolved already, so a `${` in one is text."""
+    if isinstance(saved, dict):
+        return {key: _literal(value) for key, value in saved.items()}
+    if isinstance(saved, list):
+        return list(map(_literal, saved))
+    return uninterpolated(saved) if isinstance(saved, str) else saved
 
 
 def _compose_single(hydra: Hydra, name: str, overrides: Sequence[str], advice: str) -> DictConfig:

@@ -17,6 +17,7 @@ from hydra._internal.hydra import Hydra
 from hydra.core.config_loader import ConfigLoader
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.core.override_parser.types import Override, OverrideType
 from hydra.core.plugins import Plugins
 from omegaconf import DictConfig
 
@@ -57,7 +58,8 @@ def compose_grid(
 ) -> Iterator[DictConfig]:
     """What `loader.load_sweep_config` gives for each trial, but sooner.
 
-    Merging config files is the slow part, so it is done once for each choice of groups.
+    Config files are merged once for each choice of groups. Where a trial only sets other values
+    than the last with its groups, that object is changed and given again, so do not keep it.
     """
     lines = list(dict.fromkeys(line for trial in grid for line in trial))
     parsed = dict(zip(lines, OverridesParser.create().parse_overrides(lines), strict=True))
@@ -69,11 +71,29 @@ def compose_grid(
         # Unpickling is quicker than OmegaConf's deep copy.
         return pickle.dumps(loader.load_sweep_config(master, list(choices)))
 
+    def only_sets(override: Override) -> bool:
+        is_plain = override.type in (OverrideType.CHANGE, OverrideType.FORCE_ADD)
+        return is_plain and not isinstance(override.value(), dict)
+
+    latest: dict[tuple[str, ...], tuple[list[Override], DictConfig]] = {}
     for trial in grid:
         choices = tuple(line for line in trial if parsed[line].key_or_group in groups)
-        composed = pickle.loads(merged(choices))
         values = [parsed[line] for line in trial if line not in choices]
-        ConfigLoaderImpl._apply_overrides_to_config(values, composed)
+        before, composed = latest.get(choices, ([], None))
+        changed = [(old, new) for old, new in zip(before, values, strict=False) if old is not new]
+        keys = {override.key_or_group for override in values}
+        if (
+            composed is not None
+            and len(before) == len(values) == len(keys)
+            and not any(key.startswith(f"{other}.") for key in keys for other in keys)
+            and all(old.key_or_group == new.key_or_group for old, new in changed)
+            and all(only_sets(override) for pair in changed for override in pair)
+        ):
+            ConfigLoaderImpl._apply_overrides_to_config([new for _, new in changed], composed)
+        else:
+            composed = pickle.loads(merged(choices))
+            ConfigLoaderImpl._apply_overrides_to_config(values, composed)
+        latest[choices] = values, composed
         composed.hydra.overrides.task = list(trial)
         style = composed.hydra.job.config.override_dirname
         composed.hydra.job.override_dirname = get_overrides_dirname(

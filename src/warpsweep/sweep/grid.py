@@ -1,8 +1,9 @@
 """A preset's params and the command line, expanded into one list of overrides a trial."""
 
 import itertools
+import json
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from hydra.core.config_loader import ConfigLoader
@@ -10,8 +11,9 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
+from warpsweep.config.types import meant
 from warpsweep.errors import InputError
-from warpsweep.sweep.overrides import key_of
+from warpsweep.sweep.overrides import key_of, preset_lines
 from warpsweep.sweep.precedence import GROUPS, RECIPES, Loader
 
 MAX_TRIALS = 10_000
@@ -51,7 +53,8 @@ class Axes:
         assert isinstance(loader, Loader)
         self._loader, self._name = loader, master.hydra.job.config_name
         sweeper: Any = OmegaConf.to_container(master.hydra.sweeper)
-        lines = [*_preset_lines(sweeper["params"] or {}), *arguments]
+        self._params = list(preset_lines(sweeper["params"] or {}))
+        lines = [*self._params, *arguments]
         parsed = OverridesParser.create(loader).parse_overrides(lines)
         # By bare key, so that `++seed=0` on the command line replaces the preset's `seed`.
         self.overrides = dict(zip(map(key_of, lines), parsed, strict=True))
@@ -64,15 +67,16 @@ class Axes:
             raise InputError("sweep= takes one preset. Run each in a command of its own")
         self._selections = selections
         self._swept = [group for group in GROUPS if len(selections.get(group, [])) > 1]
-        given = set(map(key_of, arguments))
+        self._given = given = set(map(key_of, arguments))
         self._open_groups = [g for g in GROUPS if g not in given and g not in self._swept]
         self._experiment_given = "experiment" in given
         self._wins: dict[str, list[str]] = {}
         self._known: dict[str, set[str]] = {}
+        self._foreign: dict[tuple[str, ...], set[str]] = {}
 
     def settle(self, trial: Sequence[str]) -> list[str]:
         """One value of each axis, as the overrides that it stands for."""
-        settled = self._let_experiment_choose(trial)
+        settled = self._skip_foreign_params(self._let_experiment_choose(trial))
         for group in self._swept:
             settled = self._skip_keys_the_option_lacks(settled, group)
         return settled
@@ -86,6 +90,13 @@ class Axes:
             self._wins[experiment] = wins
         replaced = set(map(key_of, self._wins[experiment]))
         return [*(o for o in trial if key_of(o) not in replaced), *self._wins[experiment]]
+
+    def _skip_foreign_params(self, trial: list[str]) -> list[str]:
+        chosen = tuple(line for line in trial if key_of(line) in (*RECIPES, *GROUPS))
+        if "sweep" in self._given and chosen not in self._foreign:
+            params = [p for p in self._params if "." not in p or key_of(p) not in self._given]
+            self._foreign[chosen] = self._loader.foreign_params(self._name, params, chosen)
+        return [line for line in trial if key_of(line) not in self._foreign.get(chosen, ())]
 
     def _skip_keys_the_option_lacks(self, trial: list[str], group: str) -> list[str]:
         """`augment=none,elastic augment.alpha=17,34` is three trials, since `none` has no alpha."""
@@ -125,22 +136,10 @@ def choices_of(override: Override) -> list[str]:
     values = list(itertools.islice(override.sweep_string_iterator(), 10 * MAX_TRIALS))
     if not values:
         raise InputError(f"{override.input_line} gives no values")
+    if override.is_range_sweep():
+        values = [str(meant(json.loads(value))) for value in values]
     return [f"{override.get_key_element()}={value}" for value in values]
 
 
 def _override_of(key: str, trial: Sequence[str]) -> str:
     return next(override for override in trial if key_of(override) == key)
-
-
-def _preset_lines(params: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
-    """Overrides from params: `a.b: 1,2` and `a: {b: [1, 2]}` both give `a.b=1,2`."""
-    if not isinstance(params, Mapping):
-        raise InputError("hydra.sweeper.params must map keys to values, as in `seed: 0,1,2`")
-    for key, value in params.items():
-        if isinstance(value, Mapping):
-            yield from _preset_lines(value, f"{prefix}{key}.")
-        elif value is None or value == []:
-            raise InputError(f"hydra.sweeper.params gives {prefix}{key} no values")
-        else:
-            values = value if isinstance(value, list) else [value]
-            yield f"{prefix}{key}={','.join('null' if v is None else str(v) for v in values)}"

@@ -1,7 +1,10 @@
 """Hydra's jobs as trials: resolved and checked first, and given their folders only afterwards."""
 
+import pickle
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,21 +13,20 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, OmegaConf, read_write
 
+from warpsweep.analysis.overrides import SCHEDULE_OF
+from warpsweep.analysis.text import uninterpolated
 from warpsweep.config import parse_config
 from warpsweep.errors import InputError
 from warpsweep.store import TrialFolder
 from warpsweep.store.files import to_yaml
 from warpsweep.sweep.composer import compose_grid
 from warpsweep.sweep.overrides import key_of
+from warpsweep.sweep.precedent import Precedent
+from warpsweep.sweep.progress import counted_off
 from warpsweep.sweep.trial import Trial
 
 # Labels of a group's choice. Changing one would rename a recipe and leave it as it was.
 _LABELS = ("augment.name", "model.name", "preprocess.name")
-_SCHEDULE_OF = {
-    "optimizer.step_epochs": "step",
-    "optimizer.step_factor": "step",
-    "optimizer.time_decay": "inverse_time",
-}
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,7 @@ def compose_jobs(
     grid: Sequence[Sequence[str]],
     placed: Mapping[str, Trial],
     first_position: int = 0,
+    precedent: Precedent | None = None,
 ) -> list[Job]:
     """A job whose config is in `placed` keeps that folder. The others take the next numbers."""
     root = Path(master.hydra.sweep.dir)
@@ -64,13 +67,15 @@ def compose_jobs(
     number = max([len(names), *(int(name) + 1 for name in names if name.isdecimal())])
 
     def numbered(composed: DictConfig, number: int) -> Job:
-        with read_write(composed.hydra):
-            composed.hydra.job.id = composed.hydra.job.num = number
-        HydraConfig.instance().set_config(composed)
-        return make_job(composed, root / composed.hydra.sweep.subdir)
+        composed.hydra.job.id = composed.hydra.job.num = number
+        # `set_config` would copy it, which is slow.
+        HydraConfig.instance().cfg = composed  # type: ignore[assignment]
+        job = make_job(composed, root / composed.hydra.sweep.subdir)
+        return replace(job, trial=precedent.follow(job.trial)) if precedent else job
 
     jobs = []
-    for position, composed in enumerate(compose_grid(loader, master, grid), first_position):
+    composing = counted_off(compose_grid(loader, master, grid), len(grid), "Composing")
+    for position, composed in enumerate(composing, first_position):
         # First by its position, as a config may depend on its job's number.
         job = numbered(composed, position)
         if job.trial.key not in placed and number != position:
@@ -86,14 +91,25 @@ def compose_jobs(
 
 def make_job(composed: DictConfig, folder: Path) -> Job:
     """Resolve and check a config that `HydraConfig` has been set to."""
-    copies: list[Any] = [composed.hydra, HydraConfig.get()]
-    for hydra in copies:
-        with read_write(hydra):
-            hydra.runtime.output_dir = str(folder)
+    copies: list[Any] = [composed.hydra.runtime, HydraConfig.get().runtime]
+    for runtime in copies:
+        with read_write(runtime):
+            runtime.output_dir = uninterpolated(str(folder))
     trial = resolve_trial(composed, composed.hydra)
     tree: Any = OmegaConf.to_container(composed, enum_to_str=True)
-    files = {"hydra.yaml": to_yaml({"hydra": tree.pop("hydra")}), "config.yaml": to_yaml(tree)}
-    return Job(trial, files, composed if composed.hydra.callbacks else None)
+    own = _yaml_by_parts(tree.pop("hydra"), indent=b"  ")
+    files = {"hydra.yaml": b"hydra:\n" + own, "config.yaml": _yaml_by_parts(tree)}
+    return Job(trial, files, deepcopy(composed) if composed.hydra.callbacks else None)
+
+
+def _yaml_by_parts(tree: dict[str, Any], indent: bytes = b"") -> bytes:
+    """Most parts are the same in every job, and dumping them is slow."""
+    return b"".join(_yaml_of(pickle.dumps({key: part}), indent) for key, part in tree.items())
+
+
+@lru_cache(maxsize=256)
+def _yaml_of(pickled: bytes, indent: bytes) -> bytes:
+    return b"".join(indent + line for line in to_yaml(pickle.loads(pickled)).splitlines(True))
 
 
 def resolve_trial(composed: DictConfig, hydra: Any) -> Trial:
@@ -124,8 +140,9 @@ def _check_grid(trials: Sequence[Trial], root: Path) -> None:
 
 
 def refuse_idle_schedule_keys(trials: Sequence[Trial]) -> None:
-    given = {key_of(override) for trial in trials for override in trial.overrides}
+    """`++` insists on one, as a report does to give a config exactly."""
+    given = {line.partition("=")[0] for trial in trials for line in trial.overrides}
     used = {trial.config.optimizer.schedule for trial in trials}
-    for key, schedule in _SCHEDULE_OF.items():
+    for key, schedule in SCHEDULE_OF.items():
         if key in given and schedule not in used:
             raise InputError(f"{key} has no effect without optimizer.schedule={schedule}")

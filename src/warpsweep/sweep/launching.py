@@ -21,6 +21,8 @@ from warpsweep.store.files import atomic, to_yaml
 from warpsweep.sweep.hydra_settings import is_ours, resources_of, sweeper_of
 from warpsweep.sweep.jobs import Job, compose_jobs, refuse_idle_schedule_keys, resolve_trial
 from warpsweep.sweep.overrides import quoted
+from warpsweep.sweep.precedent import Precedent
+from warpsweep.sweep.progress import counted_off
 from warpsweep.sweep.session import Session
 from warpsweep.sweep.trial import Trial
 
@@ -31,7 +33,8 @@ current: ContextVar["Launching"] = ContextVar("launching")
 class Launching:
     def __init__(self, root: SweepFolder, command: Command, master: DictConfig) -> None:
         self.root, self._command, self._master = root, command, master
-        self._earlier = [Trial.read(folder) for folder in root.trials()]
+        self._earlier = read_trials(root)
+        self._precedent = Precedent(self._earlier) if self._earlier else None
         self._is_first = True
         if self._earlier and root.is_sweep() != command.multirun:
             held = "a sweep" if root.is_sweep() else "a single trial"
@@ -66,7 +69,8 @@ class Launching:
         self, loader: ConfigLoader, master: DictConfig, grid: Sequence[Sequence[str]]
     ) -> list[Job]:
         placed = self.session.trials
-        return compose_jobs(loader, master, grid, placed, 0 if self._is_first else len(placed))
+        first = 0 if self._is_first else len(placed)
+        return compose_jobs(loader, master, grid, placed, first, self._precedent)
 
     def check(self, trials: Sequence[Trial], most_at_once: int) -> None:
         """Refuse trials that cannot run, and train none."""
@@ -80,7 +84,8 @@ class Launching:
         if self._is_first:
             self.refuse_if_earlier_trials_are_missing(trials)
         if type(self.settings) is GridSettings:
-            refuse_idle_schedule_keys(trials)
+            # A rerun's overrides include the original's, which were checked with their own sweep.
+            refuse_idle_schedule_keys([trial for trial in trials if not trial.original])
         new = [job for job in jobs if job.trial.key not in self.session.trials]
         for job in new:
             self._refuse_if_taken(job.trial.folder.path)
@@ -130,7 +135,7 @@ class Launching:
         if self._command.multirun and not self.root.is_sweep():
             with atomic(self.root.hydra_record) as file:
                 file.write(to_yaml(OmegaConf.to_container(self._master, enum_to_str=True)))
-        for job in new:
+        for job in counted_off(new, len(new), "Making folders for"):
             job.trial.folder.create(job.trial.config, job.trial.overrides, job.hydra_files)
         if self._is_first and not self._needs_hydra_to_go_on():
             self.root.write_command(self._command.model_copy(update={"laid_out": True}))
@@ -151,6 +156,11 @@ class Launching:
         first = int(folders[0].name) if folders and folders[0].name.isdecimal() else 0
         for returned in launcher.launch(grid, initial_job_idx=first) if grid else []:
             _ = returned.return_value  # Raises what the job raised.
+
+
+def read_trials(root: SweepFolder) -> list[Trial]:
+    folders = root.trials()
+    return [Trial.read(folder) for folder in counted_off(folders, len(folders), "Reading")]
 
 
 def train_job(task_config: DictConfig) -> float | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Self
 
 from warpsweep.store import RunIdentity, TrialFolder
+from warpsweep.sweep.progress import counted_off
 from warpsweep.sweep.trial import Trial
 from warpsweep.sweep.workers import Worker
 from warpsweep.tracking.mirror import Followed, Mirror, group_name, run_names
@@ -44,7 +45,8 @@ class Mirroring:
         self._names |= {trial.folder: name for trial, name in zip(among, names, strict=True)}
         known = next(filter(None, (trial.folder.read_run_identity() for trial in among)), None)
         group = known.group if known else group_name(self._root)
-        for trial in filter(_is_tracked, trials):
+        tracked = list(filter(_is_tracked, trials))
+        for trial in counted_off(tracked, len(tracked), "Giving W&B ids to"):
             identity, ended = trial.folder.read_run_identity(), trial.folder.read_result()
             if not (identity or ended):
                 # A WANDB_RUN_ID from the shell would fold every trial into one run.

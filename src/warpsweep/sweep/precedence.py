@@ -1,35 +1,46 @@
 """Who wins when a preset, an experiment and the command line disagree.
 
-Hydra's merge order alone would let a preset beat `experiment=` on the command line, and would let
-an experiment's `augment.alpha` turn distortion back on under `augment=none`.
+Hydra's merge order alone would let a preset beat `experiment=` on the command line, would let an
+experiment's `augment.alpha` turn distortion back on under `augment=none`, and would run AdamW at
+the rate that an experiment chose for SGD.
 """
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
+from copy import deepcopy
 from typing import Any
 
 from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.core.config_search_path import ConfigSearchPath
+from hydra.core.default_element import ResultDefault
 from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.errors import ConfigCompositionException
+from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
-from omegaconf import DictConfig, OmegaConf, open_dict
+from omegaconf import DictConfig, OmegaConf
 
 from warpsweep.errors import InputError, suggest
-from warpsweep.sweep.overrides import key_of
+from warpsweep.sweep.overrides import key_of, preset_lines
 
 log = logging.getLogger(__name__)
 
 GROUPS = ("data", "preprocess", "augment", "model", "optimizer")
 RECIPES = ("experiment", "sweep")
+# Their options share the names of keys, but not the values that suit them.
+TUNED_GROUPS = ("model", "optimizer")
 
 
 class Loader(ConfigLoaderImpl):
-    """Leaves out the keys that a recipe file wrote for another option of a group."""
+    """Leaves out the values that a file wrote for another option of a group."""
 
     def __init__(self, config_search_path: ConfigSearchPath) -> None:
         super().__init__(config_search_path)
-        self._plain: dict[tuple[str, ...], DictConfig] = {}
         self._noticed: set[str] = set()
+        self._asked = [""]  # The config that is being composed, and its overrides.
+        self._left_out: dict[str, str] = {}  # By key, a notice of why.
+        # Not functools.cache, since Hydra's other launchers pickle the loader.
+        self._composed: dict[tuple[str, ...], DictConfig] = {}
+        self._listed: dict[tuple[str, ...], Any] = {}
 
     def load_configuration(
         self,
@@ -39,6 +50,7 @@ class Loader(ConfigLoaderImpl):
         from_shell: bool = True,
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
+        self._asked, self._left_out = [str(config_name), *overrides], {}
         try:
             composed = super().load_configuration(
                 config_name, overrides, run_mode, from_shell, validate_sweep_overrides
@@ -46,13 +58,18 @@ class Loader(ConfigLoaderImpl):
         except ValueError:
             self._refuse_nameless_choice(overrides)
             raise
-        if run_mode == RunMode.RUN and config_name:
-            for group, key in self._stray_keys(config_name, composed):
-                if f"{group}.{key}" not in map(key_of, overrides):
-                    with open_dict(composed):
-                        del composed[group][key]
-                    choice = composed.hydra.runtime.choices[group]
-                    self.notice(f"{group}={choice} has no {group}.{key}, so that is left out")
+        except ConfigCompositionException:
+            # A sweep's own config has the default option of each swept group, which may lack a key
+            # that its trials have. Each trial is checked by itself.
+            typed = {_forced(line): line for line in overrides}
+            if run_mode == RunMode.RUN or list(typed) == overrides:
+                raise
+            composed = super().load_configuration(config_name, list(typed), run_mode)
+            task: Any = OmegaConf.to_container(composed.hydra.overrides.task)
+            composed.hydra.overrides.task = [typed[line] for line in task]
+        for key, notice in self._left_out.items() if run_mode == RunMode.RUN else []:
+            if key not in map(key_of, overrides):
+                self.notice(notice)
         return composed
 
     def experiment_choices(
@@ -63,16 +80,15 @@ class Loader(ConfigLoaderImpl):
         if not named.keys() >= set(RECIPES):
             return []
         experiment, preset = named["experiment"], named["sweep"]
-        together = self._compose_plain(config_name, _selections(overrides)).hydra.runtime.choices
-        defaults = self.compute_defaults_list(config_name, [experiment], RunMode.RUN)
-        own = defaults.overrides.override_choices
+        together = self._choices(config_name, *_selections(overrides)).known_choices
+        own = self._choices(config_name, experiment).override_choices
         wins = [f"{g}={own[g]}" for g in open_groups if g in own and own[g] != together[g]]
         for choice in wins:
             self.notice(f"{experiment} chooses {choice}, in place of {preset}'s choice")
 
         chosen = [f"{group}={own.get(group, together[group])}" for group in GROUPS]
         without, with_preset = (
-            _values(self._compose_plain(config_name, [*recipes, *chosen]))
+            _values(self._compose_quietly(config_name, *recipes, *chosen))
             for recipes in ([experiment], [experiment, preset])
         )
         for key, value in without.items():
@@ -82,43 +98,138 @@ class Loader(ConfigLoaderImpl):
 
     def keys_of(self, config_name: str, group: str, overrides: Sequence[str]) -> set[str]:
         """The dotted keys that `group` has under the choices in `overrides`."""
-        composed = self._compose_plain(config_name, _selections(overrides))
-        stray = set(self._stray_keys(config_name, composed))
-        return {f"{group}.{key}" for key in composed[group] if (group, key) not in stray}
+        composed = self._compose_quietly(config_name, *_selections(overrides))
+        return {f"{group}.{key}" for key in composed[group]}
+
+    def foreign_params(
+        self, config_name: str, params: Sequence[str], trial: Sequence[str]
+    ) -> set[str]:
+        """The keys among a preset's `params` that it wrote for other options than the trial's."""
+        foreign = set()
+        for line in params:
+            group, _, key = key_of(line).partition(".")
+            if key and group in TUNED_GROUPS:
+                chosen = self._choices(config_name, *_selections(trial)).known_choices
+                preset = f"sweep={chosen.get('sweep')}"
+                is_axis = OverridesParser.create().parse_overrides([line])[0].is_sweep_override()
+                own = self._named_options(config_name, preset, group, params, is_axis=is_axis)
+                if own and chosen[group] not in own and not self._is_misspelt(group, key, own):
+                    self.notice(_written_for_another(preset, group, key, own, chosen[group]))
+                    foreign.add(key_of(line))
+        return foreign
 
     def notice(self, message: str) -> None:
         if message not in self._noticed:
             self._noticed.add(message)
             log.warning(message)
 
-    def _stray_keys(self, config_name: str, composed: DictConfig) -> Iterator[tuple[str, Any]]:
-        """Keys that neither the chosen option has, nor a recipe that itself runs that option."""
-        choices = composed.hydra.runtime.choices
-        recipes = [f"{recipe}={choices[recipe]}" for recipe in RECIPES if choices.get(recipe)]
+    def _load_single_config(self, default: ResultDefault, repo: Any) -> ConfigResult:
+        loaded, (primary, *overrides) = super()._load_single_config(default, repo), self._asked
+        kind, _, name = str(default.config_path).partition("/")
+        if kind not in RECIPES and (kind in GROUPS or not default.primary):
+            return loaded
+        file = f"{kind}={name}" if kind in RECIPES else ""
+        loaded = deepcopy(loaded)  # The repository keeps the file's content.
+        tree: Any = OmegaConf.to_container(loaded.config)
+        params = OmegaConf.select(loaded.config, "hydra.sweeper.params", default={})
+        lines = list(preset_lines(tree["hydra"]["sweeper"]["params"])) if params else []
         # A file may have put a plain value in a section's place, which the schema will refuse.
-        groups = [g for g in GROUPS if choices.get(g) and OmegaConf.is_dict(composed.get(g))]
-        if not recipes:
-            return
-        options = self._compose_plain(config_name, [f"{g}={choices[g]}" for g in groups])
-        for group in groups:
-            extra = composed[group].keys() - options[group].keys()
-            for recipe in recipes if extra else []:
-                alone = self._compose_plain(config_name, [recipe])
-                if alone.hydra.runtime.choices[group] == choices[group]:
-                    extra -= alone[group].keys()
-            yield from ((group, key) for key in sorted(extra))
+        for group in (g for g in GROUPS if isinstance(tree.get(g), dict)):
+            if not (chosen := self._choices(primary, *overrides).known_choices).get(group):
+                continue
+            recipe = [f"{kind}={chosen[kind]}"] if chosen.get(kind) else []
+            alone = {self._choices(primary, *recipe).known_choices.get(group)}
+            is_tuned = group in TUNED_GROUPS
+            named = self._named_options(primary, file, group, lines) if is_tuned and file else None
+            own, option = named or alone, chosen[group]
+            # A preset that names no option is laid over any. An experiment is a whole recipe.
+            is_bound = is_tuned and (bool(named) or kind != "sweep")
+            for key in tree[group]:
+                self._left_out.pop(f"{group}.{key}", None)  # This file has the last word.
+                if option in own or (not is_bound and key in self._option(group, option)):
+                    continue
+                if "_target_" in tree[group] or not self._is_misspelt(group, key, own):
+                    del loaded.config[group][key]
+                    self._left_out[f"{group}.{key}"] = (
+                        _written_for_another(file or primary, group, key, own, option)
+                        if is_bound
+                        else f"{group}={option} has no {group}.{key}, so that is left out"
+                    )
+                elif self._is_misspelt(group, key, [option]):
+                    nearest = suggest(str(key), self._option(group, option))
+                    raise InputError(
+                        f"{file or primary}: {group}.{key} is not a setting. {nearest}"
+                    )
+        return loaded
 
-    def _compose_plain(self, config_name: str, overrides: list[str]) -> DictConfig:
-        key = (config_name, *overrides)
-        if key not in self._plain:
-            self._plain[key] = super().load_configuration(config_name, overrides, RunMode.RUN)
-        return self._plain[key]
+    def _named_options(
+        self, name: str, file: str, group: str, params: Sequence[str], *, is_axis: bool = False
+    ) -> set[str]:
+        """Those of `group` that a file chooses: in `params`, by itself, or by what it includes.
+
+        An axis is the question that a preset asks, so the experiment it starts on does not bind it.
+        """
+        given = {key_of(line): line for line in _selections(params)}
+        if group in given:
+            (axis,) = OverridesParser.create(self).parse_overrides([given[group]])
+            is_sweep = axis.is_sweep_override()
+            return set(axis.sweep_string_iterator()) if is_sweep else {str(axis.value())}
+        experiment = [
+            line for key, line in given.items() if key == "experiment" and "," not in line
+        ]
+        choices = self._choices(name, file, *experiment)
+        if group not in choices.override_choices:
+            return set()
+        chooser = str(choices.override_metadata[group].containing_config_path)
+        is_binding = not is_axis or chooser.startswith("sweep/")
+        return {choices.known_choices[group]} if is_binding else set()
+
+    def _is_misspelt(self, group: str, key: str, own: Collection[str]) -> bool:
+        """No option has it. A user's module, though, may have fields of any name."""
+        targets = (self._option(group, option).get("_target_", "warpsweep.") for option in own)
+        return all(str(target).startswith("warpsweep.") for target in targets) and not any(
+            key in self._option(group, option) for option in [*own, *self.get_group_options(group)]
+        )
+
+    def _option(self, group: str, option: str) -> dict[str, Any]:
+        tree: Any = OmegaConf.to_container(self._compose_quietly(f"{group}/{option}"))
+        return dict(tree.get(group) or {})
+
+    def _compose_quietly(self, *asked: str) -> DictConfig:
+        """Of a config's name and overrides. It may be called in the middle of a composition."""
+        if asked not in self._composed:
+            outer = self._asked, self._left_out
+            self._asked, self._left_out = list(asked), {}
+            composed = super().load_configuration(asked[0], list(asked[1:]), RunMode.RUN)
+            self._composed[asked], (self._asked, self._left_out) = composed, outer
+        return self._composed[asked]
+
+    def _choices(self, *asked: str) -> Any:
+        """Hydra's record of which option each group has, and of who chose it."""
+        if asked not in self._listed:
+            listed = self.compute_defaults_list(asked[0], list(asked[1:]), RunMode.RUN)
+            self._listed[asked] = listed.overrides
+        return self._listed[asked]
 
     def _refuse_nameless_choice(self, overrides: list[str]) -> None:
         for override in OverridesParser.create().parse_overrides(overrides):
             options = self.get_group_options(override.key_or_group)
             if options and isinstance(override.value(), int | float | None):
                 raise InputError(f"{override.input_line} does not exist. {suggest('', options)}")
+
+
+def _written_for_another(file: str, group: str, key: str, own: Collection[str], chosen: str) -> str:
+    return (
+        f"{file} sets {group}.{key} for {group}={','.join(sorted(map(str, own)))}, so that is left "
+        f"out under {group}={chosen}"
+    )
+
+
+def _forced(override: str) -> str:
+    group, dot, _ = key_of(override).partition(".")
+    return (
+        f"++{override.lstrip('+')}" if dot and group in GROUPS and override[0] != "~" else override
+    )
 
 
 def _selections(overrides: Sequence[str]) -> list[str]:

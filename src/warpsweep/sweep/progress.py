@@ -4,8 +4,8 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Self, TypeVar
 
 from rich.console import Console
 from rich.progress import (
@@ -23,7 +23,18 @@ from warpsweep.sweep.trial import Trial
 
 log = logging.getLogger(__name__)
 
+Item = TypeVar("Item")
+
 _SECONDS_BETWEEN_LINES = 10
+_MANY_TRIALS = 500
+
+
+def counted_off(items: Iterable[Item], count: int, doing: str) -> Iterator[Item]:
+    """For work on each trial before training: say what it is, and then each fifth of the way."""
+    for done, item in enumerate(items):
+        if count >= _MANY_TRIALS and done % math.ceil(count / 5) == 0:
+            log.info(f"{doing} {count:,} trials" + (f": {done / count:.0%}" if done else ""))
+        yield item
 
 
 class ProgressDisplay:

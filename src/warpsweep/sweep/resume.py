@@ -12,10 +12,10 @@ from warpsweep.store import Command, SweepFolder, TrialFolder
 from warpsweep.sweep.commands import train
 from warpsweep.sweep.composer import PRIMARY_CONFIG, open_hydra
 from warpsweep.sweep.hydra_settings import is_ours, plain, resources_of, sweeper_of
+from warpsweep.sweep.launching import read_trials
 from warpsweep.sweep.output_folder import locked, resume_command
 from warpsweep.sweep.overrides import key_of, quoted, superseded
 from warpsweep.sweep.session import Session
-from warpsweep.sweep.trial import Trial
 
 _LAUNCHER = "hydra/launcher"
 
@@ -68,7 +68,7 @@ def _train_as_saved(
         raise InputError(f"resume takes {_LAUNCHER}=packed, ray or slurm here")
     resources = resources_of(launcher)
     with locked(root), _in_folder_of(command):
-        trials = [Trial.read(trial) for trial in root.trials()]
+        trials = read_trials(root)
         with Session(root.path, trials, resources, sweeper) as session:
             session.train([t for t in trials if folder in (root.path, t.folder.path)])
 
