@@ -134,6 +134,16 @@ def test_damaged_files_cost_no_training(out, warpsweep, read_json):
     warpsweep("dashboard", out, cwd=out)
 
 
+def test_a_damaged_line_keeps_its_epochs_place(tmp_path):
+    whole = {"train_loss": 1, "train_accuracy": 0.5, "val_loss": 1, "val_accuracy": 0.5}
+    rows = [whole | {"val_accuracy": None}, whole, whole | {"val_loss": "low"}, {}]
+    lines = [json.dumps({"epoch": epoch, **row}) + "\n" for epoch, row in enumerate(rows, 1)]
+    (tmp_path / "metrics.jsonl").write_text("".join(lines))
+    (folder := TrialFolder(tmp_path)).rewind_metrics(5)
+    losses = {row["epoch"]: row["val_loss"] for row in folder.read_metrics()}
+    assert losses == {1: None, 2: 1, 3: None, 4: None, 5: None}
+
+
 def test_a_result_of_a_later_format_is_never_taken_for_damage(tmp_path):
     (tmp_path / "result.json").write_text('{"format": 99}')
     with pytest.raises(InputError, match="newer warpsweep"):

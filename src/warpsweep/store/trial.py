@@ -41,6 +41,10 @@ class _Epoch(BaseModel, extra="allow", strict=True, allow_inf_nan=False):
     val_loss: float | None
     val_accuracy: float | None
 
+    def model_post_init(self, _: object) -> None:
+        if self.val_loss is not None and self.val_accuracy is None:
+            raise ValueError("only a diverged epoch has no accuracy")
+
 
 @dataclass(frozen=True)
 class TrialFolder:
