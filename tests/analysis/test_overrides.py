@@ -52,3 +52,11 @@ def test_swept_keys_appear_even_at_their_defaults_and_as_typed(configure):
     typed = ["model.dropout=0", "optimizer.lr=1e-2", "seed=3"]
     swept = ["augment.name", "model.dropout"]
     assert overrides_for(configure(*typed), swept, typed) == ["augment=elastic", *typed[:2]]
+
+
+def test_a_stored_sum_of_steps_is_pooled_with_the_number_it_stands_for(write_trial, tmp_path):
+    for seed, value in enumerate([0.1 + 0.2, 0.3]):
+        settings = {"model": {"_target_": "a.B", "rates": [value]}, "optimizer.lr": value}
+        write_trial(tmp_path / str(seed), 0.9, seed, settings)
+    (config,) = rank(read_trials([tmp_path])).configs
+    assert (list(config.accuracies), config.settings["optimizer.lr"]) == ([0, 1], 0.3)

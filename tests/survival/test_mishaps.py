@@ -52,14 +52,14 @@ def home(tmp_path_factory, write_images):
     scratch = tmp_path_factory.mktemp("mishaps")
     home = scratch / os.fsdecode(b"caf\xe9 ${x}")
     write_images(home / "images", {"a": 15, "b": 15})
-    (scratch / "net.py").write_text(NET)
+    (home / "net.py").write_text(NET)
     for name in "life1", "life2", "cache":
         (home / name).touch()
     done = shell(
         'warpsweep train -m data=folder "data.path=$PWD/images" "hydra.sweep.dir=$PWD/out" '
         "model=custom model._target_=net.Net augment=none train.epochs=3 train.batch_size=6 "
         "optimizer.lr=1e-5,1e-2,1e-6 hydra.sweeper.halving=true hydra.launcher.workers=1 "
-        "+model._folder_=.. 2>&1 | head -1",
+        "2>&1 | head -1",
         home,
         WARPSWEEP_CACHE=str(home / "cache"),
         TMPDIR=str(scratch),

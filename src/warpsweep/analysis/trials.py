@@ -42,7 +42,7 @@ class Trial:
 
     def settings(self) -> Settings:
         """All that makes a config, but for the data, which is known by its fingerprints."""
-        flat = flatten(self.config.model_dump(mode="json", by_alias=True))
+        flat = flatten(self.config.as_meant())
         # The seed of the split also picks the images of `train.examples`.
         picks = "data.split_seed" if self.config.train.examples != "all" else None
         return {

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from flax import linen as nn
 
+from warpsweep.cache import utf8_alias
 from warpsweep.config import ModelConfig
 from warpsweep.config.model import top_module
 from warpsweep.errors import InputError
@@ -32,7 +33,7 @@ def import_target(target: str, folder: Path | None) -> type[nn.Module]:
         for name in [name for name in sys.modules if top_module(name) == top]:
             del sys.modules[name]
     _folder_of[top] = folder
-    own = [str(folder)] if folder else []
+    own = [str(utf8_alias(folder))] if folder else []
     sys.path[:0] = own
     try:
         found = pkgutil.resolve_name(target)

@@ -12,6 +12,7 @@ from warpsweep.sweep.inputs import Inputs, latest_dataset
 from warpsweep.sweep.lease import Lease
 from warpsweep.sweep.mirroring import Mirroring
 from warpsweep.sweep.packs import Pack, plan_packs
+from warpsweep.sweep.progress import counted_off
 from warpsweep.sweep.trial import Trial
 
 log = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ class Runner:
         """For checked trials whose folders exist, and that failed or have not ended."""
         self._inputs.save_preprocessors(trials)
         latest_dataset.cache_clear()
-        for trial in trials:
+        for trial in counted_off(trials, len(trials), "Preparing"):
             if trial.folder.read_result():
                 self._had_failed.add(trial.folder)
                 trial.folder.reopen()
