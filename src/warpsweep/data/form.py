@@ -32,7 +32,7 @@ _MOST_CLUTTER = 0.06
 _UNIFORM_SIZE, _UNIFORM_WEIGHT, _UNIFORM_CENTRE = 2, 4, 0.3
 # How far past the training images' range each of `traits` may lie, in grey levels or pixels.
 _SLACK = {"paper": 6, "grain": 6, "contrast": 12, "halo": 12, "colour": 12}
-_SLACK |= {"size": 1, "row": 1, "column": 1, "excess_width": 1, "stroke": 0}
+_SLACK |= {"size": 1, "row": 1, "column": 1, "excess_width": 1, "slab": 0.5, "stroke": 0}
 
 
 class Form(BaseModel, frozen=True):
@@ -170,14 +170,18 @@ def _traits(images: Images, is_dark: bool) -> list[Floats]:
     depth = (grey - paper[:, None, None]) * (-1 if is_dark else 1)
     contrast, halo = depth.max((1, 2)), -depth.min((1, 2))
     cover = depth.clip(0) / np.maximum(contrast, 1)[:, None, None]
-    height, width = (
-        marked.shape[1] - marked.argmax(1) - marked[:, ::-1].argmax(1)
+    (top, bottom), (left, right) = (
+        (marked.argmax(1), marked.shape[1] - 1 - marked[:, ::-1].argmax(1))
         for marked in ((cover > 0.3).any(2), (cover > 0.3).any(1))
     )
+    height, width = bottom - top + 1, right - left + 1
+    # A crop on other paper, once padded with the trial's, looks like a slab of ink with corners.
+    corners = [cover[np.arange(len(cover)), y, x] for y in (top, bottom) for x in (left, right)]
+    slab = np.median(corners, axis=0) * np.minimum(height, width)
     size = np.maximum(height, width * grey.shape[1] / grey.shape[2])
     colour = np.ptp(channels, axis=0).max((1, 2))
     levels = paper, upper - lower, contrast, halo, colour
-    return [*levels, size, *centre_of_mass(cover), width - height, stroke_width(cover)]
+    return [*levels, size, *centre_of_mass(cover), width - height, slab, stroke_width(cover)]
 
 
 def _range(name: str, values: Floats) -> tuple[str, float, float]:
