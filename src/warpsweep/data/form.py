@@ -31,7 +31,7 @@ _MOST_CLUTTER = 0.06
 # Nine in ten training images lie within this ratio, or this share of the frame, if "uniform".
 _UNIFORM_SIZE, _UNIFORM_WEIGHT, _UNIFORM_CENTRE = 2, 4, 0.3
 # How far past the training images' range each of `traits` may lie, in grey levels or pixels.
-_SLACK = {"paper": 6, "grain": 6, "contrast": 12, "halo": 12, "colour": 12}
+_SLACK: dict[str, float] = {"paper": 6, "grain": 6, "contrast": 12, "halo": 12, "colour": 12}
 _SLACK |= {"size": 1, "row": 1, "column": 1, "excess_width": 1, "slab": 0.5, "stroke": 0}
 
 
