@@ -15,8 +15,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from measuring import print_table, run_python
 
-from warpsweep.analysis.figures.canvas import VERDICT_COLORS, as_logarithmic, house_style, save
 from warpsweep.analysis.trials import read_trials
+from warpsweep.report.figures.canvas import VERDICT_COLORS, as_logarithmic, house_style, save
 
 ROOT = Path("multirun/recipes")
 

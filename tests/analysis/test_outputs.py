@@ -10,10 +10,10 @@ from xml.etree import ElementTree
 import pytest
 from PIL import Image
 
-from warpsweep.analysis.commands import next_steps
 from warpsweep.analysis.ranking import rank
 from warpsweep.analysis.trials import read_trials
 from warpsweep.cli.results import conclude
+from warpsweep.report.commands import next_steps
 
 OUTCOMES = {0.1: [0.80, 0.803, 0.801], 0.2: [0.950, 0.954, 0.952], 0.3: [0.9, "diverged"]}
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from warpsweep.analysis.answer import explanation, headline
 from warpsweep.analysis.effects import crossed, find_effects
 from warpsweep.analysis.ranking import rank
 from warpsweep.analysis.trials import of_one_data_set, read_trials
 from warpsweep.errors import InputError
+from warpsweep.report.answer import explanation, headline
 
 GOOD, NEAR, POOR = [0.950, 0.954, 0.952], [0.953, 0.948, 0.951], [0.80, 0.803, 0.801]
 

@@ -14,10 +14,10 @@ from hydra import compose, initialize
 from PIL import Image
 
 import warpsweep
-from warpsweep.api import prediction
 from warpsweep.cli import predict
 from warpsweep.data import decode_images
 from warpsweep.errors import InputError
+from warpsweep.inference import prediction
 from warpsweep.store import TrialFolder
 
 NET = """

@@ -7,8 +7,8 @@ from scipy.ndimage import map_coordinates
 from warpsweep.cli import preview
 from warpsweep.data import Split, fit_preprocessor
 from warpsweep.errors import InputError
-from warpsweep.preview import distorted_samples, figure
-from warpsweep.preview.samples import displacement_fields
+from warpsweep.report import preview as figure
+from warpsweep.report.samples import displacement_fields, distorted_samples
 from warpsweep.training.batches import Feeder, Stream, as_nhwc
 
 NOISE = np.random.default_rng(0).integers(0, 256, (4, 16, 16, 1), np.uint8)

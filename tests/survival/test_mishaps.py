@@ -106,7 +106,7 @@ SMALL_FILES = ".hydra/overrides.yaml", "metrics.jsonl", ".standing.json", "wandb
     [b"\xff\0[\n", b"3\n", b'{"epoch": "one"}\n', b"[1, [2]]\n", b'{"val_accuracy": NaN}\n'],
 )
 def test_damaged_files_cost_no_report(out, damage, capsys, contained_main, monkeypatch):
-    monkeypatch.setattr("warpsweep.analysis.page.inline_svg", lambda *_, **__: "")  # It is slow.
+    monkeypatch.setattr("warpsweep.report.page.inline_svg", lambda *_, **__: "")  # It is slow.
     for name in (*(f"1/{name}" for name in SMALL_FILES), "0/metrics.jsonl", "2/result.json"):
         (out / name).write_bytes(damage)
     assert main(["report", str(out), "--json"]) == 0

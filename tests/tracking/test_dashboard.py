@@ -13,8 +13,8 @@ import pytest
 import yaml
 from PIL import Image
 
-from warpsweep.analysis.settings import flatten
 from warpsweep.config import DataConfig
+from warpsweep.config.flat import flatten
 from warpsweep.tracking.summary import is_public
 
 KEY = "d" * 40

@@ -1,1 +1,1 @@
-"""Read trial folders and compare them. Needs no JAX."""
+"""Read trial folders and compare them, as numbers. Needs no JAX."""

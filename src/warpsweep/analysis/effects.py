@@ -12,8 +12,8 @@ import numpy as np
 
 from warpsweep.analysis.ranking import ConfigResults, Ranking
 from warpsweep.analysis.settings import key_label, value_labels
-from warpsweep.analysis.text import visible
 from warpsweep.analysis.trials import Trial
+from warpsweep.text import visible
 
 _MOST_LEVELS = 8  # Of a number. More are gathered into ranges.
 _MOST_RANGES = 5

@@ -11,11 +11,12 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from warpsweep.analysis.settings import LABEL_KEYS, OPTION_KEYS, Settings, flatten, section_of
-from warpsweep.analysis.text import uninterpolated
+from warpsweep.analysis.settings import LABEL_KEYS, OPTION_KEYS, section_of
 from warpsweep.config import Config
 from warpsweep.config.bundled import bundled_folder
+from warpsweep.config.flat import Settings, flatten
 from warpsweep.store.files import read_yaml
+from warpsweep.text import uninterpolated
 
 # The schedule without which each of these keys has no effect.
 SCHEDULE_OF = {

@@ -9,11 +9,12 @@ from statistics import fmean
 from typing import Any, Literal, NamedTuple
 
 from warpsweep.analysis.overrides import overridden_keys
-from warpsweep.analysis.settings import LABEL_KEYS, Settings, key_label, swept_keys, value_labels
+from warpsweep.analysis.settings import LABEL_KEYS, key_label, swept_keys, value_labels
 from warpsweep.analysis.significance import beaten, interval
-from warpsweep.analysis.text import visible
 from warpsweep.analysis.trials import Trial
+from warpsweep.config.flat import Settings
 from warpsweep.errors import InputError
+from warpsweep.text import visible
 
 log = logging.getLogger(__name__)
 

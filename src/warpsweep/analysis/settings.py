@@ -1,11 +1,11 @@
-"""A config as flat settings, and those among them that tell configs apart."""
+"""The settings that tell configs apart, and their labels."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from statistics import median
 from typing import Any
 
-Settings = dict[str, Any]
+from warpsweep.config.flat import Settings
 
 # Each config group, and the key that says which of its options a trial has.
 OPTION_KEYS = {
@@ -17,28 +17,6 @@ OPTION_KEYS = {
 }
 # These change nothing in training, and cannot be overridden.
 LABEL_KEYS = tuple(key for key in OPTION_KEYS.values() if key.endswith(".name"))
-
-
-def flatten(tree: Mapping[str, Any], prefix: str = "") -> Settings:
-    """By dotted key. Lists become tuples, so that values can be hashed."""
-    flat: Settings = {}
-    for name, value in tree.items():
-        if isinstance(value, dict):
-            flat |= flatten(value, f"{prefix}{name}.")
-        else:
-            flat[f"{prefix}{name}"] = _hashable(value)
-    return flat
-
-
-class _FrozenDict(dict[str, Any]):
-    def __hash__(self) -> int:  # type: ignore[override]
-        return hash(frozenset(self.items()))
-
-
-def _hashable(value: Any) -> Any:
-    if isinstance(value, dict):
-        return _FrozenDict({name: _hashable(item) for name, item in value.items()})
-    return tuple(map(_hashable, value)) if isinstance(value, list) else value
 
 
 def section_of(key: str) -> str:

@@ -6,12 +6,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from warpsweep.analysis.settings import Settings, flatten, section_of
-from warpsweep.analysis.text import short_path, visible
+from warpsweep.analysis.settings import section_of
 from warpsweep.config import Config, DataConfig
+from warpsweep.config.flat import Settings, flatten
 from warpsweep.errors import InputError
 from warpsweep.store import Result, TrialFolder, find_trials
 from warpsweep.store.result import comparable_data
+from warpsweep.text import short_path, visible
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ def train(*overrides: str, config_dir: Location | None = None) -> "DataFrame":
     warpsweep.train("model.dropout=0,0.25", "seed=0,1,2", "train.epochs=10")
     """
     words = _checked(overrides)
-    return load_results(in_own_process("commands:train", words, _paths(config_dir)))
+    return load_results(in_own_process("api.commands:train", words, _paths(config_dir)))
 
 
 def rerun(
@@ -30,12 +30,12 @@ def rerun(
 ) -> "DataFrame":
     """Train an earlier trial again from its start, into a new folder."""
     arguments = _path(trial), _checked(overrides), out and _path(out), _paths(config_dir)
-    return load_results(in_own_process("commands:rerun", *arguments))
+    return load_results(in_own_process("api.commands:rerun", *arguments))
 
 
 def resume(folder: Location, *overrides: str) -> "DataFrame":
     """Go on with a sweep or trial that was cut short. Overrides may only say where it runs."""
-    return load_results(in_own_process("commands:resume", _path(folder), _checked(overrides)))
+    return load_results(in_own_process("api.commands:resume", _path(folder), _checked(overrides)))
 
 
 def load_results(*folders: Location) -> "DataFrame":
@@ -60,7 +60,7 @@ def predict(
     from pandas import DataFrame
 
     arguments = _paths(trials), _paths(images), as_is, save_inputs and _path(save_inputs)
-    return DataFrame(in_own_process("prediction:label_images", *arguments))
+    return DataFrame(in_own_process("inference.prediction:label_images", *arguments))
 
 
 def _checked(overrides: tuple[str, ...]) -> tuple[str, ...]:

@@ -84,7 +84,7 @@ def _serve(caller: Connection, command: str, args: tuple[object, ...]) -> None:
     logger.setLevel(logging.INFO)
     try:
         threading.Thread(target=stop_with_caller, daemon=True).start()
-        outcome = pkgutil.resolve_name(f"warpsweep.api.{command}")(*args)
+        outcome = pkgutil.resolve_name(f"warpsweep.{command}")(*args)
     except KeyboardInterrupt:
         outcome = RuntimeError("warpsweep's process was stopped")
     except (InputError, OSError) as error:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from pandas import DataFrame
 
-from warpsweep.analysis.settings import flatten, key_label, swept_keys
+from warpsweep.analysis.settings import key_label, swept_keys
 from warpsweep.analysis.trials import read_trials
+from warpsweep.config.flat import flatten
 from warpsweep.errors import InputError
 
 _RESULTS = {"status": "str", "epochs": "Int64", "val_accuracy": float, "test_accuracy": float}

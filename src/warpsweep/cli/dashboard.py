@@ -5,9 +5,9 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from warpsweep.analysis.text import shell_words, short_path, visible
 from warpsweep.cli.report import add_data_flag
 from warpsweep.errors import InputError
+from warpsweep.text import shell_words, short_path, visible
 
 if TYPE_CHECKING:
     from warpsweep.analysis.ranking import Ranking
@@ -69,7 +69,7 @@ def _samples(ranking: "Ranking") -> list["Sample"]:
     import numpy as np
 
     from warpsweep.data import load_dataset
-    from warpsweep.preview import distorted_samples
+    from warpsweep.report.samples import distorted_samples
 
     try:
         dataset = load_dataset(trial.config.data)

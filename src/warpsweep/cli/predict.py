@@ -34,8 +34,8 @@ def run(argv: list[str]) -> int:
 
     from rich.cells import cell_len, set_cell_size
 
-    from warpsweep.analysis.text import visible
-    from warpsweep.api.prediction import label_images
+    from warpsweep.inference.prediction import label_images
+    from warpsweep.text import visible
 
     with redirect_stdout(sys.stderr):  # A user's module may print.
         predictions = label_images(args.trials, args.images, args.as_is, args.save_inputs)

@@ -8,12 +8,12 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from warpsweep.analysis.answer import caveat, choice, explanation, headline
-from warpsweep.analysis.commands import Step, next_steps
 from warpsweep.analysis.ranking import Ranking
-from warpsweep.analysis.tables import as_json, text_table, write_csv
-from warpsweep.analysis.text import short_path, visible
 from warpsweep.errors import InputError
+from warpsweep.report.answer import caveat, choice, explanation, headline
+from warpsweep.report.commands import Step, next_steps
+from warpsweep.report.tables import as_json, text_table, write_csv
+from warpsweep.text import short_path, visible
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ def _write_files(
     figures: Sequence[str],
 ) -> str:
     """Returns lines that say where they are."""
-    from warpsweep.analysis.page import figures_folder, write_page  # Matplotlib is slow to import.
+    from warpsweep.report.page import figures_folder, write_page  # Matplotlib is slow to import.
 
     paths = {"Report:": page, "Table:": page.with_suffix(".csv")}
     try:

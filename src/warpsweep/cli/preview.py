@@ -57,7 +57,7 @@ def run(argv: list[str]) -> int:
 
     # As in training, so that compiled programs are cached; but leaving the GPU to a running sweep.
     with env_override(worker_environment(threads=1) | {"JAX_PLATFORMS": "cpu"}):
-        from warpsweep.preview.figure import draw_preview
+        from warpsweep.report.preview import draw_preview
 
         picture = draw_preview(config, dataset, alphas, sigmas)
     out = args.out.expanduser() if args.out else _unused_name()

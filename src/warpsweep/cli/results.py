@@ -4,11 +4,11 @@ import logging
 from pathlib import Path
 
 from warpsweep.analysis.ranking import rank
-from warpsweep.analysis.text import percent, short_path, visible
 from warpsweep.analysis.trials import describe_data, read_trials, split_by_data
 from warpsweep.cli.presenting import present
 from warpsweep.store import Result, TrialFolder
 from warpsweep.sweep.output_folder import resume_command
+from warpsweep.text import percent, short_path, visible
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,6 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, read_write
 
-from warpsweep.analysis.text import uninterpolated
 from warpsweep.errors import InputError
 from warpsweep.store import Command, SweepFolder, TrialFolder
 from warpsweep.sweep.composer import PRIMARY_CONFIG, USERS_FOLDER
@@ -23,6 +22,7 @@ from warpsweep.sweep.launching import Launching, train_job
 from warpsweep.sweep.output_folder import claim
 from warpsweep.sweep.overrides import key_of, quoted, superseded
 from warpsweep.sweep.precedence import GROUPS, RECIPES
+from warpsweep.text import uninterpolated
 
 _SAVED = "_saved_"
 

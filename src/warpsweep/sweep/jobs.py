@@ -14,7 +14,6 @@ from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, OmegaConf, read_write
 
 from warpsweep.analysis.overrides import SCHEDULE_OF
-from warpsweep.analysis.text import uninterpolated
 from warpsweep.config import parse_config
 from warpsweep.errors import InputError
 from warpsweep.store import TrialFolder
@@ -24,6 +23,7 @@ from warpsweep.sweep.overrides import key_of
 from warpsweep.sweep.precedent import Precedent
 from warpsweep.sweep.progress import counted_off
 from warpsweep.sweep.trial import Trial
+from warpsweep.text import uninterpolated
 
 # Labels of a group's choice. Changing one would rename a recipe and leave it as it was.
 _LABELS = ("augment.name", "model.name", "preprocess.name")

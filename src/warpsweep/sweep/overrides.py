@@ -9,8 +9,8 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import OverrideParseException
 
-from warpsweep.analysis.text import uninterpolated
 from warpsweep.errors import InputError
+from warpsweep.text import uninterpolated
 
 _PATH_KEYS = ("data.path", "hydra.run.dir", "hydra.sweep.dir")
 # A `${` that names neither a resolver nor a setting can only be part of a file's name.

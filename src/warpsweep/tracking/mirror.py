@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from warpsweep.analysis.text import visible
 from warpsweep.config import Config
 from warpsweep.store import RunIdentity, TrialFolder
+from warpsweep.text import visible
 from warpsweep.tracking.runs import RunStarter
 
 if TYPE_CHECKING:

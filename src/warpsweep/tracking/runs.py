@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from warpsweep.analysis.text import shell_words, visible
 from warpsweep.cache import utf8_alias
 from warpsweep.config import Config, WandbConfig
 from warpsweep.config.tracking import WANDB_PROJECT_NAME
 from warpsweep.errors import InputError
 from warpsweep.store import RunIdentity
+from warpsweep.text import shell_words, visible
 
 if TYPE_CHECKING:
     from wandb import Run

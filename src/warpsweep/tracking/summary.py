@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from warpsweep.analysis.mistakes import confident_mistakes, confusions
 from warpsweep.analysis.ranking import Ranking
-from warpsweep.analysis.tables import records
 from warpsweep.cache import utf8_alias
 from warpsweep.config import DataConfig
 from warpsweep.errors import InputError
+from warpsweep.report.tables import records
 from warpsweep.store import TrialFolder
 
 if TYPE_CHECKING:

@@ -10,10 +10,10 @@ from typing import Any
 import wandb_workspaces.workspaces as ws
 from wandb_workspaces.reports.v2 import interface as panels
 
-from warpsweep.analysis.answer import caveat, choice, headline
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.analysis.settings import key_label, looks_logarithmic
-from warpsweep.analysis.tables import text_table
+from warpsweep.report.answer import caveat, choice, headline
+from warpsweep.report.tables import text_table
 from warpsweep.store import RunIdentity
 
 _METRIC = "val_accuracy"

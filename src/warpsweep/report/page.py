@@ -6,17 +6,17 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from warpsweep.analysis import answer
-from warpsweep.analysis.commands import Step, config_overrides
 from warpsweep.analysis.effects import common_epoch, find_effects
-from warpsweep.analysis.figures import draw_plots
-from warpsweep.analysis.figures.canvas import house_style, inline_svg, save
-from warpsweep.analysis.figures.winner import MOST_CLASSES
 from warpsweep.analysis.mistakes import confusions
 from warpsweep.analysis.ranking import Ranking
-from warpsweep.analysis.tables import readable_table
-from warpsweep.analysis.text import percent, shell_words, short_path, visible
+from warpsweep.report import answer
+from warpsweep.report.commands import Step, config_overrides
+from warpsweep.report.figures import draw_plots
+from warpsweep.report.figures.canvas import house_style, inline_svg, save
+from warpsweep.report.figures.winner import MOST_CLASSES
+from warpsweep.report.tables import readable_table
 from warpsweep.store.files import atomic
+from warpsweep.text import percent, shell_words, short_path, visible
 
 _COMMONEST_CONFUSIONS = 10
 
@@ -33,7 +33,7 @@ def write_page(
     effects = find_effects(ranking)
     plots = draw_plots(ranking, effects)
     templates = Environment(
-        loader=PackageLoader("warpsweep.analysis", "."),
+        loader=PackageLoader("warpsweep.report", "."),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

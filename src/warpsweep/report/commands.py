@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from warpsweep.analysis.overrides import overrides_for, value_text
 from warpsweep.analysis.ranking import ConfigResults, Ranking
-from warpsweep.analysis.text import counted, shell_words, short_path
 from warpsweep.config import Config, DataConfig
+from warpsweep.text import counted, shell_words, short_path
 
 _MOST_CONTENDERS = 12
 _MOST_UNTESTED = 5

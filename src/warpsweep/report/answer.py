@@ -3,7 +3,7 @@
 from collections import Counter
 
 from warpsweep.analysis.ranking import ConfigResults, Ranking
-from warpsweep.analysis.text import counted, percent, visible
+from warpsweep.text import counted, percent, visible
 
 
 def headline(ranking: Ranking) -> str:

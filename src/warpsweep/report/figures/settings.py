@@ -7,7 +7,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from warpsweep.analysis.effects import Effect, Level, crossed
-from warpsweep.analysis.figures.canvas import (
+from warpsweep.analysis.settings import looks_logarithmic
+from warpsweep.report.figures.canvas import (
     ALARM,
     INK,
     VERDICT_COLORS,
@@ -16,9 +17,8 @@ from warpsweep.analysis.figures.canvas import (
     inches_for,
     panel,
 )
-from warpsweep.analysis.figures.grid import draw_grid
-from warpsweep.analysis.settings import looks_logarithmic
-from warpsweep.analysis.text import shortened
+from warpsweep.report.figures.grid import draw_grid
+from warpsweep.text import shortened
 
 _MOST_LEVELS = 12
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from matplotlib.figure import Figure
 
 from warpsweep.analysis.effects import Effect, pairs
-from warpsweep.analysis.figures.configs import draw_curves, draw_ranking
-from warpsweep.analysis.figures.settings import draw_effect, draw_heat_map
-from warpsweep.analysis.figures.winner import draw_confusion, draw_filters, draw_mistakes
 from warpsweep.analysis.ranking import Ranking
+from warpsweep.report.figures.configs import draw_curves, draw_ranking
+from warpsweep.report.figures.settings import draw_effect, draw_heat_map
+from warpsweep.report.figures.winner import draw_confusion, draw_filters, draw_mistakes
 
 _MOST_EFFECTS = 12
 _MOST_HEAT_MAPS = 6

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from warpsweep.config import AugmentConfig, Config
 from warpsweep.data import Dataset, border_colour
-from warpsweep.preview.samples import displacement_fields, distorted_samples
-from warpsweep.preview.sheet import ACCENT, Box, Sheet
+from warpsweep.report.samples import displacement_fields, distorted_samples
+from warpsweep.report.sheet import ACCENT, Box, Sheet
 
 _ROWS, _DRAWS, _IMAGES_A_CELL = 6, 4, 2
 _SIMARD_ALPHA, _SIMARD_SIGMA = 34.0, 4.0

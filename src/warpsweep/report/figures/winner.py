@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from warpsweep.analysis.figures.canvas import place
-from warpsweep.analysis.figures.grid import draw_grid
 from warpsweep.analysis.mistakes import confident_mistakes, confusions
-from warpsweep.analysis.text import shortened
+from warpsweep.report.figures.canvas import place
+from warpsweep.report.figures.grid import draw_grid
+from warpsweep.text import shortened
 
 MOST_CLASSES = 100
 _MOST_COUNTED = 20  # Classes whose cells have room for their counts.

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from warpsweep.api.trained import TrainedTrial
 from warpsweep.data import find_images
 from warpsweep.data.form import Images, as_picture
 from warpsweep.errors import InputError
+from warpsweep.inference.trained import TrainedTrial
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from warpsweep.analysis.figures.canvas import INK, inches_for, panel
-from warpsweep.analysis.text import shortened
+from warpsweep.report.figures.canvas import INK, inches_for, panel
+from warpsweep.text import shortened
 
 Side = tuple[str, Sequence[str]]  # A title, and a label for each column or row.
 _POINTS_AN_INCH = 72

@@ -7,7 +7,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
-from warpsweep.analysis.figures.canvas import (
+from warpsweep.analysis.ranking import ConfigResults, Ranking
+from warpsweep.analysis.settings import key_label
+from warpsweep.report.figures.canvas import (
     VERDICT_COLORS,
     as_logarithmic,
     as_percent,
@@ -15,9 +17,7 @@ from warpsweep.analysis.figures.canvas import (
     panel,
     place,
 )
-from warpsweep.analysis.ranking import ConfigResults, Ranking
-from warpsweep.analysis.settings import key_label
-from warpsweep.analysis.text import shortened
+from warpsweep.text import shortened
 
 _MOST_ROWS = 16
 _MOST_COLUMNS = 6

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from warpsweep.analysis.text import shell_words, short_path
-from warpsweep.api.views import View
 from warpsweep.config import Config
 from warpsweep.data.fitting import Fit
 from warpsweep.errors import InputError
+from warpsweep.inference.views import View
 from warpsweep.store import Result, TrialFolder, find_trials
 from warpsweep.store.form import read_form
+from warpsweep.text import shell_words, short_path
 
 log = logging.getLogger(__name__)
 

@@ -11,12 +11,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from warpsweep.analysis.answer import caveat, choice, explanation, headline, interval_text, mishaps
-from warpsweep.analysis.commands import Step, config_overrides
 from warpsweep.analysis.overrides import value_text
 from warpsweep.analysis.ranking import ConfigResults, Ranking
 from warpsweep.analysis.settings import key_label
-from warpsweep.analysis.text import percent, shell_words, short_path, visible
+from warpsweep.report.answer import caveat, choice, explanation, headline, interval_text, mishaps
+from warpsweep.report.commands import Step, config_overrides
+from warpsweep.text import percent, shell_words, short_path, visible
 
 _MISHAPS = ("diverged", "failed", "pruned", "unfinished")
 _MOST_PRINTED = 40

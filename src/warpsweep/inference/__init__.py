@@ -1,0 +1,1 @@
+"""Use trained nets on new images."""
