@@ -12,7 +12,7 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
 from PIL import Image
 
-from warpsweep.sweep.composer import PRIMARY_CONFIG, open_hydra
+from warpsweep.compose.composer import PRIMARY_CONFIG, open_hydra
 from warpsweep.sweep.jobs import make_job
 
 NOWHERE = "http://127.0.0.1:9"

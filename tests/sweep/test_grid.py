@@ -4,8 +4,8 @@ import pytest
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
+from warpsweep.compose.composer import PRIMARY_CONFIG, compose_grid, open_hydra
 from warpsweep.errors import InputError
-from warpsweep.sweep.composer import PRIMARY_CONFIG, compose_grid, open_hydra
 from warpsweep.sweep.grid import expand_grid
 from warpsweep.sweep.hydra_settings import plain, sweeper_of
 from warpsweep.sweep.jobs import compose_jobs

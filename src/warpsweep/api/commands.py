@@ -5,10 +5,10 @@ from pathlib import Path
 
 from hydra.core.override_parser.overrides_parser import OverridesParser
 
+from warpsweep.compose.composer import PRIMARY_CONFIG, open_hydra
+from warpsweep.compose.overrides import quote_paths
 from warpsweep.store import TrialFolder
 from warpsweep.sweep import commands
-from warpsweep.sweep.composer import PRIMARY_CONFIG, open_hydra
-from warpsweep.sweep.overrides import quote_paths
 from warpsweep.sweep.resume import resume
 
 __all__ = ["rerun", "resume", "train"]

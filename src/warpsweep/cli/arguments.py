@@ -2,7 +2,7 @@
 
 import argparse
 
-from warpsweep.sweep.overrides import quote_paths
+from warpsweep.compose.overrides import quote_paths
 
 
 def parse_with_overrides(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:

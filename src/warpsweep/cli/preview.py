@@ -10,8 +10,8 @@ from hydra.core.utils import env_override
 from hydra.types import RunMode
 
 from warpsweep.cli.arguments import parse_with_overrides
+from warpsweep.compose.composer import PRIMARY_CONFIG, open_hydra
 from warpsweep.errors import InputError
-from warpsweep.sweep.composer import PRIMARY_CONFIG, open_hydra
 
 _GRID_KEYS = ("augment.alpha", "augment.sigma")
 _MOST_GRID_VALUES = 10

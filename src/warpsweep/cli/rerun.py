@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from warpsweep.cli.arguments import parse_with_overrides
-from warpsweep.sweep.composer import open_hydra
+from warpsweep.compose.composer import open_hydra
 
 
 def run(argv: list[str]) -> int:

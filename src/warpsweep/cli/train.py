@@ -5,10 +5,10 @@ from pathlib import Path
 from hydra._internal.utils import get_args_parser
 
 from warpsweep.cli.arguments import parse_with_overrides
+from warpsweep.compose.composer import PRIMARY_CONFIG, open_hydra
+from warpsweep.compose.overrides import key_of
+from warpsweep.compose.precedence import GROUPS, Loader
 from warpsweep.errors import InputError
-from warpsweep.sweep.composer import PRIMARY_CONFIG, open_hydra
-from warpsweep.sweep.overrides import key_of
-from warpsweep.sweep.precedence import GROUPS, Loader
 
 
 def run(argv: list[str]) -> int:

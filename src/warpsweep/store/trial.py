@@ -6,8 +6,9 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from zipfile import BadZipFile
 
 import numpy as np
@@ -187,6 +188,46 @@ class TrialFolder:
 
     def read_preprocessor(self) -> Preprocessor:
         return Preprocessor(**_read_arrays(self.preprocessor_file))
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """A config and its folder. The properties are read once; to follow a trial, use `folder`."""
+
+    folder: TrialFolder
+    config: Config
+    typed: tuple[str, ...] | None = None  # The overrides of one that has just been composed.
+    original: TrialFolder | None = None  # The trial that a rerun repeats.
+
+    @classmethod
+    def read(cls, folder: TrialFolder) -> Self:
+        return cls(folder, folder.read_config())
+
+    @cached_property
+    def overrides(self) -> tuple[str, ...]:
+        return self.folder.read_overrides() if self.typed is None else self.typed
+
+    @cached_property
+    def result(self) -> Result | None:
+        """None while it has not ended."""
+        return self.folder.read_result()
+
+    @cached_property
+    def state(self) -> Result | None:
+        """The result, or else what is known so far. None until it has seen its data."""
+        return self.result or self.folder.read_standing()
+
+    @cached_property
+    def key(self) -> str:
+        return self.config.trial_key()
+
+    @cached_property
+    def key_without_seed(self) -> str:
+        return self.config.with_values({"seed": 0}).trial_key()
+
+    def needs_training(self) -> bool:
+        result = self.folder.read_result()
+        return result is None or result.status == "failed"
 
 
 def find_trials(root: Path) -> list[TrialFolder]:

@@ -13,15 +13,15 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, read_write
 
+from warpsweep.compose.composer import PRIMARY_CONFIG, USERS_FOLDER
+from warpsweep.compose.overrides import key_of, quoted, superseded
+from warpsweep.compose.precedence import GROUPS, RECIPES
 from warpsweep.errors import InputError
 from warpsweep.store import Command, SweepFolder, TrialFolder
-from warpsweep.sweep.composer import PRIMARY_CONFIG, USERS_FOLDER
 from warpsweep.sweep.hydra_settings import is_ours, plain
 from warpsweep.sweep.jobs import Job, make_job, refuse_idle_schedule_keys
 from warpsweep.sweep.launching import Launching, train_job
 from warpsweep.sweep.output_folder import claim
-from warpsweep.sweep.overrides import key_of, quoted, superseded
-from warpsweep.sweep.precedence import GROUPS, RECIPES
 from warpsweep.text import uninterpolated
 
 _SAVED = "_saved_"

@@ -11,10 +11,10 @@ from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Override
 from omegaconf import DictConfig, OmegaConf
 
+from warpsweep.compose.overrides import key_of, preset_lines
+from warpsweep.compose.precedence import GROUPS, RECIPES, Loader
 from warpsweep.config.types import meant
 from warpsweep.errors import InputError
-from warpsweep.sweep.overrides import key_of, preset_lines
-from warpsweep.sweep.precedence import GROUPS, RECIPES, Loader
 
 MAX_TRIALS = 10_000
 

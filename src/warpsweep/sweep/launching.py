@@ -14,13 +14,13 @@ from hydra.core.utils import JobReturn, env_override
 from hydra.plugins.launcher import Launcher
 from omegaconf import DictConfig, OmegaConf
 
+from warpsweep.compose.overrides import quoted
 from warpsweep.config import GridSettings, Resources
 from warpsweep.errors import InputError
 from warpsweep.store import Command, SweepFolder
 from warpsweep.store.files import atomic, to_yaml
 from warpsweep.sweep.hydra_settings import is_ours, resources_of, sweeper_of
 from warpsweep.sweep.jobs import Job, compose_jobs, refuse_idle_schedule_keys, resolve_trial
-from warpsweep.sweep.overrides import quoted
 from warpsweep.sweep.precedent import Precedent
 from warpsweep.sweep.progress import counted_off
 from warpsweep.sweep.session import Session

@@ -9,9 +9,9 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from omegaconf import DictConfig, OmegaConf
 
+from warpsweep.compose.hydra_errors import explained
 from warpsweep.errors import InputError
 from warpsweep.store import SweepFolder, find_trials
-from warpsweep.sweep.hydra_errors import explained
 from warpsweep.text import shell_words
 
 

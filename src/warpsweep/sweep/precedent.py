@@ -4,11 +4,11 @@ import json
 from collections.abc import Sequence
 from dataclasses import replace
 
+from warpsweep.compose.overrides import key_of
 from warpsweep.config import Config, DataConfig
 from warpsweep.config.section import Section
 from warpsweep.store.files import read_yaml
 from warpsweep.store.migrations import migrate_config
-from warpsweep.sweep.overrides import key_of
 from warpsweep.sweep.trial import Trial
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from hydra.core.config_store import ConfigStore
 from hydra.types import RunMode
 
+from warpsweep.compose.composer import PRIMARY_CONFIG, open_hydra
+from warpsweep.compose.overrides import key_of, quoted, superseded
 from warpsweep.errors import InputError
 from warpsweep.store import Command, SweepFolder, TrialFolder
 from warpsweep.sweep.commands import train
-from warpsweep.sweep.composer import PRIMARY_CONFIG, open_hydra
 from warpsweep.sweep.hydra_settings import is_ours, plain, resources_of, sweeper_of
 from warpsweep.sweep.launching import read_trials
 from warpsweep.sweep.output_folder import locked, resume_command
-from warpsweep.sweep.overrides import key_of, quoted, superseded
 from warpsweep.sweep.session import Session
 
 _LAUNCHER = "hydra/launcher"

@@ -19,8 +19,8 @@ from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
+from warpsweep.compose.overrides import key_of, preset_lines
 from warpsweep.errors import InputError, suggest
-from warpsweep.sweep.overrides import key_of, preset_lines
 
 log = logging.getLogger(__name__)
 

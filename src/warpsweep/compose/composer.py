@@ -21,10 +21,10 @@ from hydra.core.override_parser.types import Override, OverrideType
 from hydra.core.plugins import Plugins
 from omegaconf import DictConfig
 
+from warpsweep.compose.config_folder import ConfigFolder
+from warpsweep.compose.hydra_errors import explained
+from warpsweep.compose.precedence import Loader
 from warpsweep.errors import InputError
-from warpsweep.sweep.config_folder import ConfigFolder
-from warpsweep.sweep.hydra_errors import explained
-from warpsweep.sweep.precedence import Loader
 
 PRIMARY_CONFIG = "train"
 USERS_FOLDER = "command-line"  # What Hydra calls the provider of a --config-dir.

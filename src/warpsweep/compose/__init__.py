@@ -1,0 +1,1 @@
+"""Everything that knows Hydra: overrides in, typed configs out."""
