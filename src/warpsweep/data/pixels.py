@@ -56,8 +56,8 @@ def decode(file: File, side: int, *, identify: bool = False) -> Decoded:
         has_more_frames = opened.format != "MPO" and getattr(opened, "is_animated", False)
         shortest = min(opened.size) if opened.format in ("JPEG", "MPO") else 0
         opened.draft(None, (side, side))
-        if (opened.format, opened.mode) == ("BMP", "1"):
-            image = _black_and_white_bmp(file)
+        if opened.format == "BMP" and opened.mode in ("1", "L"):
+            image = _grey_bmp(file)
         else:
             ImageOps.exif_transpose(opened, in_place=True)
             image = flatten(_to_8_bits(opened, file))
@@ -156,10 +156,10 @@ def _formats() -> list[str]:
     return list(dict.fromkeys(known[suffix] for suffix in IMAGE_SUFFIXES if suffix in known))
 
 
-def _black_and_white_bmp(file: File) -> Image.Image:
-    """Pillow reads one bit a pixel whenever the palette is black and white, though it may have 8.
+def _grey_bmp(file: File) -> Image.Image:
+    """Pillow drops a grey palette, and then misreads or refuses pixels of 4 bits (as of 13.1).
 
-    A trace of blue in the black, which rounds away again, makes it heed the header.
+    A trace of blue in the black, which rounds away again, makes it keep the palette.
     """
     with _stream(file) as stream:
         content = bytearray(stream.read())

@@ -1,18 +1,23 @@
-"""The look that all plots share, and how they are saved."""
+"""What all figures are drawn with: one look, axes and images placed in inches, and saving."""
 
 import io
 import logging
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any, NamedTuple
 from unicodedata import east_asian_width
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis, YAxis
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+from numpy.typing import NDArray
+
+from warpsweep.text import shortened
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +25,18 @@ INK, FAINT, ALARM = "#1f2933", "#e4e7eb", "#c2410c"
 VERDICT_COLORS = {"best": "#047857", "tied": "#2563eb", "worse": "#8993a0", "unknown": "#b7791f"}
 _MISSING_GLYPH = "Glyph .* missing from font"
 _INCHES_A_CHARACTER = 0.078
+_POINTS_AN_INCH = 72
+
+Side = tuple[str, Sequence[str]]  # A title, and a label for each column or row.
+
+
+class Box(NamedTuple):
+    """In inches from a sheet's top left."""
+
+    left: float
+    top: float
+    width: float
+    height: float
 
 
 @contextmanager
@@ -66,6 +83,53 @@ def panel(width: float, height: float, left: float, bottom: float) -> tuple[Figu
     """A figure around axes of the given size, with room for a title."""
     figure = Figure((left + width + 0.15, bottom + height + 0.32))
     return figure, place(figure, left, bottom, width, height)
+
+
+def sheet(width: float, height: float) -> tuple[Figure, Axes]:
+    """Bare axes to place boxes on. Axes for each image would take far longer to draw."""
+    figure = Figure((width, height))
+    axes = figure.add_axes((0, 0, 1, 1), xlim=(0, width), ylim=(height, 0))
+    axes.set_axis_off()
+    return figure, axes
+
+
+def draw_image(axes: Axes, box: Box, image: NDArray[np.uint8], **style: Any) -> None:
+    extent = box.left, box.left + box.width, box.top + box.height, box.top
+    rgb = image if image.shape[2] == 3 else image[:, :, :1].repeat(3, axis=2)
+    axes.imshow(rgb, extent=extent, aspect="auto", **style)
+
+
+def draw_grid(
+    shades: NDArray[Any],
+    texts: Sequence[Sequence[str]],
+    across: Side,
+    down: Side,
+    cell: tuple[float, float],
+) -> Figure:
+    """A heat map. `shades` run from 0 to 1, or are NaN. `cell` is in inches, across and down."""
+    columns, rows = ([shortened(label, 22) for label in labels] for _, labels in (across, down))
+    font = min(9.0, 0.85 * _POINTS_AN_INCH * cell[1])
+    column_room, row_room = (inches_for(labels) * font / 9 for labels in (columns, rows))
+    angle = 0 if column_room < cell[0] else 30 if cell[0] > 0.6 else 90
+    bottom = 0.55 + column_room * np.sin(np.radians(angle))
+    figure, axes = panel(cell[0] * len(columns), cell[1] * len(rows), row_room + 0.42, bottom)
+    colors = matplotlib.colormaps["Blues"].with_extremes(bad="#f5f5f4")(shades, bytes=True)
+    axes.imshow(colors, aspect="auto", interpolation="none")
+    # Plain text costs a third of what ticks do.
+    under: dict[str, Any] = {"ha": "right" if angle == 30 else "center", "rotation": angle}
+    for x, label in enumerate(columns):
+        axes.text(x, len(rows) - 0.5 + 0.06 / cell[1], label, size=font, va="top", **under)
+    for y, label in enumerate(rows):
+        axes.text(-0.5 - 0.06 / cell[0], y, label, size=font, ha="right", va="center")
+    for y, row in enumerate(texts):
+        for x, text in enumerate(row):
+            if text:
+                color = "white" if shades[y, x] > 0.63 else INK
+                axes.text(x, y, text, color=color, size=min(font, 8.5), ha="center", va="center")
+    axes.set(xticks=[], yticks=[], frame_on=False)
+    axes.set_xlabel(shortened(across[0], 26), weight="bold")
+    axes.set_ylabel(shortened(down[0], 22), weight="bold")
+    return figure
 
 
 def inches_for(labels: Iterable[str]) -> float:

@@ -14,10 +14,10 @@ from warpsweep.report.figures.canvas import (
     VERDICT_COLORS,
     as_logarithmic,
     as_percent,
+    draw_grid,
     inches_for,
     panel,
 )
-from warpsweep.report.figures.grid import draw_grid
 from warpsweep.text import shortened
 
 _MOST_LEVELS = 12

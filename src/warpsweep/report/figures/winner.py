@@ -11,8 +11,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from warpsweep.analysis.mistakes import confident_mistakes, confusions
-from warpsweep.report.figures.canvas import place
-from warpsweep.report.figures.grid import draw_grid
+from warpsweep.report.figures.canvas import Box, draw_grid, draw_image, sheet
 from warpsweep.text import shortened
 
 MOST_CLASSES = 100
@@ -65,20 +64,14 @@ def draw_filters(filters: NDArray[Any]) -> Figure | None:
 def _mosaic(
     images: NDArray[np.uint8], most_columns: int, side: float, gap: tuple[float, float]
 ) -> tuple[Figure, Axes, list[tuple[float, float]]]:
-    """Images in rows, and the spot under each. Axes for each would take far longer to draw."""
+    """Images in rows, and the spot under each."""
     columns, rows = min(len(images), most_columns), math.ceil(len(images) / most_columns)
-    width, height = columns * (side + gap[0]), rows * (side + gap[1])
-    figure = Figure((width, height))
-    axes = place(figure, 0, 0, width, height)
+    figure, axes = sheet(columns * (side + gap[0]), rows * (side + gap[1]))
     across, down = side * np.array(images.shape[2:0:-1]) / max(images.shape[1:3])
     spots = []
     for index, image in enumerate(images):
         row, column = divmod(index, columns)
         x, top = (column + 0.5) * (side + gap[0]), row * (side + gap[1])
-        color = image if image.shape[2] == 3 else image[:, :, :1].repeat(3, axis=2)
-        extent = x - across / 2, x + across / 2, top + down, top
-        axes.imshow(color, extent=extent, interpolation="none", aspect="auto")
+        draw_image(axes, Box(x - across / 2, top, across, down), image, interpolation="none")
         spots.append((x, top + down + 0.04))
-    axes.set(xlim=(0, width), ylim=(height, 0))
-    axes.set_axis_off()
     return figure, axes, spots
