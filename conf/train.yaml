@@ -12,12 +12,15 @@ defaults:
   - override hydra/job_logging: none
 
 seed: 0
+objective: auto  # what to rank by: accuracy, balanced_accuracy, macro_f1, loss or one of metrics
+metrics: {}      # your own: metrics.NAME._target_=FILE.FUNCTION
 
 train:
   epochs: 25
   batch_size: 50
   microbatch: all       # or cut each batch into parts of at most this size, a core for each
-  loss: cross_entropy   # or squared_error
+  loss: cross_entropy   # or squared_error, focal, or your own: train.loss._target_=FILE.FUNCTION
+  class_weights: none   # or balanced
   examples: all         # or only this many images of the training split
   min_epoch_images: 1   # an epoch repeats a smaller training split until it has this many
   label_smoothing: 0.0  # the share of each target that is spread over all classes

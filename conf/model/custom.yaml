@@ -1,4 +1,4 @@
-# Your own Linen module: model=custom model._target_=FILE.CLASS. Set its other fields as model.FIELD.
+# Your own Flax module: model=custom model._target_=FILE.CLASS. Set its other fields as model.FIELD.
 defaults:
   - /any_keys@_here_
   - _self_

@@ -15,6 +15,7 @@ from PIL import Image
 
 import warpsweep
 from warpsweep.cli import predict
+from warpsweep.config.code import forget_code
 from warpsweep.data import decode_images
 from warpsweep.errors import InputError
 from warpsweep.inference import prediction
@@ -120,7 +121,6 @@ def test_a_refusal_is_raised_in_the_caller(tmp_path):
 
 @pytest.mark.parametrize("number", [0, 1])
 def test_predicting_the_test_files_gives_the_test_accuracy(trained, moved, home, capsys, number):
-    edit_result(moved[number], image_shape=None if number else (12, 16, 3))
     assert predict.run([str(moved[number]), "--images", str(home / "test"), "--json"]) == 0
     rows = json.loads(capsys.readouterr().out)
     right = [row["label"] == Path(row["path"]).parent.name for row in rows]
@@ -163,23 +163,30 @@ def test_an_odd_file_name_stays_on_its_line(moved, home, tmp_path, capsys):
     assert json.loads(capsys.readouterr().out.encode())[0]["path"] == str(odd)
 
 
-@pytest.mark.parametrize(
-    ("edit", "sign"), [(("relu", "sigmoid"), "other answers"), (("Conv(2", "Conv(3"), "shape")]
-)
-def test_a_module_edited_since_training_is_refused(moved, home, tmp_path, edit, sign):
-    (tmp_path / "faint_net.py").write_text(NET.replace(*edit))
+def test_predictions_run_the_saved_code_unless_told_otherwise(moved, home, tmp_path, monkeypatch):
+    def labelled(**options):
+        forget_code()
+        return prediction.label_images([moved[1]], [home / "test"], **options)
+
+    before = labelled()
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "faint_net.py").write_text(NET.replace("return ", "return -"))
     config = moved[1] / "config.yaml"
     config.write_text(config.read_text().replace(f"_folder_: {home}", f"_folder_: {tmp_path}"))
-    with pytest.raises(InputError, match=f"faint_net.Net has changed .* {sign}"):
-        prediction.label_images([moved[1]], [home / "test"])
+    assert labelled() == before
+    assert all(a.label != b.label for a, b in zip(labelled(code="current"), before, strict=True))
+    (tmp_path / "faint_net.py").unlink()
+    assert labelled() == before
 
 
-def test_a_missing_module_is_refused_in_one_line(moved, home):
-    config = moved[1] / "config.yaml"
-    config.write_text(config.read_text().replace("faint_net", "lost_net"))
-    with pytest.raises(InputError, match=r"there is no lost_net\.py") as raised:
+def test_saved_code_that_is_changed_or_missing_is_refused_in_one_line(moved, home):
+    (saved,) = moved[1].glob("code/*/faint_net.py")
+    saved.write_text(NET.replace("relu", "sigmoid"))
+    with pytest.raises(InputError, match="has been changed"):
         prediction.label_images([moved[1]], [home / "test"])
-    assert not hasattr(raised.value, "__notes__")
+    shutil.rmtree(moved[1] / "code")
+    with pytest.raises(InputError, match=r"code is missing .* Copy the whole folder"):
+        prediction.label_images([moved[1]], [home / "test"])
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from scipy.ndimage import gaussian_filter1d
 
 from warpsweep.augment import distort, elastic, elastic_field, warp
 from warpsweep.augment.fields import affine_field, gaussian_blur_matrix
-from warpsweep.config import AugmentConfig
 
 KEY = jax.random.key(0)
 IMAGE = np.random.default_rng(0).integers(0, 256, (9, 14, 3), dtype=np.uint8)
@@ -98,14 +97,42 @@ def test_composed_fields_equal_two_warps_in_a_row():
 
 
 def test_crop_flip_gives_exactly_every_crop_and_its_mirror():
-    config = AugmentConfig(name="crop_flip", crop_padding=1, flip=True)
-    seen = {out.tobytes() for out in many(lambda key: distort(key, IMAGE, config), 400)}
+    seen = {
+        out.tobytes()
+        for out in np.asarray(distort(KEY, np.stack([IMAGE] * 400), crop_padding=1, flip=True))
+    }
     padded = np.pad(IMAGE, [(1, 1), (1, 1), (0, 0)]).astype(np.float32)
     crops = [padded[y : y + 9, x : x + 14] for y in range(3) for x in range(3)]
     assert seen == {out.tobytes() for crop in crops for out in (crop, crop[:, ::-1])}
 
 
 def test_white_paper_stays_white():
-    config = AugmentConfig(name="both", alpha=34, sigma=4, rotate=20, translate=0.2)
-    paper = np.full((12, 12, 1), 255, np.uint8)
-    np.testing.assert_array_equal(distort(KEY, paper, config, background=255), paper)
+    ranges = {"alpha": 34, "sigma": 4, "rotate": 20, "translate": 0.2}
+    paper = np.full((3, 12, 12, 1), 255, np.uint8)
+    np.testing.assert_array_equal(distort(KEY, paper, **ranges, background=255), paper)
+
+
+@pytest.mark.parametrize("planes", [(), (2,)])
+def test_masks_follow_the_same_field_at_the_nearest_pixel(planes):
+    rng = np.random.default_rng(0)
+    masks = rng.choice(np.int16([-3, 5, 900]), (4, 20, 24, *planes))
+    # An image of coordinates says where each pixel came from, and its last channel if from inside.
+    ruler = np.dstack([*np.indices((20, 24)), np.ones((20, 24))])
+    parts = {"alpha": 20.0, "sigma": 3.0, "rotate": 30.0, "scale": 0.2, "flip": True}
+    moved, found = distort(KEY, np.stack([ruler] * 4), masks, **parts, mask_background=-1)
+    np.testing.assert_array_equal(moved, distort(KEY, np.stack([ruler] * 4), **parts))
+    assert found.dtype == masks.dtype
+    for (y, x, inside), mask, own in zip(np.moveaxis(moved, -1, 1), masks, found, strict=True):
+        clear = (inside > 0.9999) & (np.abs(y % 1 - 0.5) > 1e-3) & (np.abs(x % 1 - 0.5) > 1e-3)
+        nearest = mask[np.rint(y[clear]).astype(int), np.rint(x[clear]).astype(int)]
+        np.testing.assert_array_equal(own[clear], nearest)
+        assert clear.mean() > 0.5
+        assert set(np.unique(own[inside == 0])) <= {-1}
+    assert (moved[..., 2] == 0).any()
+
+
+def test_a_lone_image_or_a_mask_of_another_size_is_refused():
+    with pytest.raises(ValueError, match="images must be"):
+        distort(KEY, IMAGE, alpha=1.0)
+    with pytest.raises(ValueError, match="masks must start"):
+        distort(KEY, IMAGE[None], np.zeros((1, 3, 3)))

@@ -8,13 +8,23 @@ from textwrap import indent
 import jax.numpy as jnp
 import pytest
 
-from warpsweep.config import parse_config
+from warpsweep.config import parse_config as parse
+from warpsweep.config.code import forget_code
 from warpsweep.errors import InputError
-from warpsweep.models import build_model
-from warpsweep.training.footprint import footprint
+from warpsweep.models import build
+from warpsweep.training.tracing import trace_program
 
 NUMBERS = itertools.count()
 DENSE = "nn.Dense(self.num_classes)(x.reshape(len(x), -1))"
+
+
+def parse_config(values):
+    forget_code()
+    return parse(values).with_current_code()
+
+
+def build_model(config, num_classes):
+    return build.build_model(config, num_classes, (16, 16, 1)).module
 
 
 def source(fields="num_classes: int", returns=DENSE, signature="x, *, train"):
@@ -66,10 +76,15 @@ def test_activation_and_dropout_need_no_default(custom):
     assert (net.activation, net.dropout) == ("relu", 0)
 
 
-def test_each_dropout_rate_of_a_users_module_is_its_own_program(custom):
-    config = custom(source("num_classes: int\ndropout: float"), dropout=0.1)
-    other = config.with_values({"model": config.model.with_values({"dropout": 0.2})})
-    assert config.program_key() != other.program_key()
+def test_a_float_is_traced_unless_the_module_branches_on_it(custom):
+    dropped = f"nn.Dropout(self.dropout, deterministic=not train)({DENSE}) * self.gain"
+    fields = "num_classes: int\ndropout: float\ngain: float"
+    config = custom(source(fields, dropped), dropout=0.1, gain=2)
+    first, other_rate, other_gain = (
+        trace_program(config.with_values(change), (72, 16, 16, 1), 3).key
+        for change in ({}, {"model.dropout": 0.2}, {"model.gain": 0.5})
+    )
+    assert first == other_gain != other_rate
 
 
 def test_modules_of_one_name_in_two_folders_stay_apart(custom, defaults, tmp_path, monkeypatch):
@@ -83,7 +98,7 @@ def test_modules_of_one_name_in_two_folders_stay_apart(custom, defaults, tmp_pat
 
 
 def test_a_module_that_has_moved_is_found_in_the_working_directory(custom, tmp_path):
-    assert custom(source(), _folder_="/elsewhere").model.folder_of_module == tmp_path
+    assert custom(source(), _folder_="/elsewhere").model.code_folder == tmp_path
 
 
 @pytest.mark.parametrize(
@@ -91,7 +106,7 @@ def test_a_module_that_has_moved_is_found_in_the_working_directory(custom, tmp_p
     [
         (source(), {"dropout": 0.1}, r"model.dropout would do nothing"),
         (source(), {"activation": "tanh"}, r"model.activation would do nothing"),
-        (source(), {"name": "simard_cnn", "hidden": 9}, r"model=custom gives"),
+        (source(), {"name": "simard_cnn", "hidden": 9}, r"model.hidden would do nothing"),
         (source(), {"num_classes": 3}, r"comes from the data"),
         (source("num_classes: int\nwidth: int = 1"), {"widht": 2}, r"Did you mean width"),
         (source("num_classes: int\nwidth: int"), {}, r"model.width needs a value"),
@@ -119,5 +134,5 @@ def test_a_module_that_has_moved_is_found_in_the_working_directory(custom, tmp_p
 )
 def test_a_fault_in_a_module_gets_one_line(custom, text, fields, message):
     with pytest.raises(InputError, match=message) as refusal:
-        footprint(custom(text, **fields), (72, 16, 16, 1), 3)
+        trace_program(custom(text, **fields), (72, 16, 16, 1), 3)
     assert "\n" not in str(refusal.value)

@@ -43,7 +43,7 @@ def stock_logits(variables, x, patch, stride):
 def test_the_net_equals_one_of_stock_layers(patch, stride, backend, monkeypatch):
     monkeypatch.setattr(jax, "default_backend", lambda: backend)
     net, images = ModernCNN(3, (8, 16), patch, stride), smooth_images(6, 13, 20, 2)
-    variables = jax.jit(lambda: net.init(KEY, images, train=False))()
+    variables = jax.jit(lambda: nn.unbox(net.init(KEY, images, train=False)))()
     rng = np.random.default_rng(0)
     variables["params"] = jax.tree.map(
         lambda array: array + rng.normal(0, 0.2, array.shape), variables["params"]

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
-from warpsweep.config.model import Activation
+from warpsweep.config.types import Activation
 from warpsweep.errors import InputError
 from warpsweep.models import CifarCNN, SimardCNN, build_model
 from warpsweep.models.layers import activation
@@ -29,7 +29,9 @@ def shapes(net, image_shape):
     ],
 )
 def test_parameter_counts(configure, model, image_shape, count):
-    _, params = shapes(build_model(configure(f"model={model}").model, 10), image_shape)
+    _, params = shapes(
+        build_model(configure(f"model={model}").model, 10, image_shape).module, image_shape
+    )
     assert sum(leaf.size for leaf in jax.tree.leaves(params)) == count
 
 
@@ -45,7 +47,9 @@ def test_the_smallest_image_works_and_a_smaller_one_is_refused(net, side):
 @pytest.fixture(scope="module")
 def cifar():
     images = np.random.default_rng(0).normal(size=(3, 32, 32, 3)).astype(np.float32)
-    return images, jax.jit(lambda: CifarCNN(10).init(KEY, images, train=False))()["params"]
+    return images, jax.jit(lambda: nn.unbox(CifarCNN(10).init(KEY, images, train=False)))()[
+        "params"
+    ]
 
 
 def test_cifar_net_equals_one_of_stock_layers(cifar):

@@ -8,6 +8,8 @@ from warpsweep.errors import InputError
 from warpsweep.sweep.packs import Capacity, Machine, plan_capacity, plan_packs
 from warpsweep.sweep.trial import Trial
 from warpsweep.sweep.workers import worker_environment
+from warpsweep.training.program import Program
+from warpsweep.training.tracing import trace_program
 
 
 @pytest.fixture(scope="module")
@@ -21,9 +23,14 @@ def trials(configure):
     return [Trial(config, folder=number, overrides=()) for number, config in enumerate(configs)]
 
 
+def program_of(config):
+    return trace_program(config, (100, 12, 12, 1), 2)
+
+
 def plan(trials, workers, most, vectorize):
-    sizes = {trial.config.program_key(): most for trial in trials}
-    return plan_packs(trials, Capacity(workers, vectorize, sizes))
+    programs = {trial.key_without_seed: program_of(trial.config) for trial in trials}
+    sizes = {program.key: most for program in programs.values()}
+    return plan_packs(trials, Capacity(workers, vectorize, sizes, programs))
 
 
 @pytest.mark.parametrize(
@@ -57,12 +64,14 @@ def test_packs_are_no_smaller_than_they_need_be(trials):
 def test_what_a_pack_takes_from_its_first_trial_is_in_both_keys(configure, change):
     base, changed = configure(), configure(change)
     assert changed.stream_key() != base.stream_key()
-    assert changed.program_key() != base.program_key()
+    assert program_of(changed).key != program_of(base).key
 
 
 def capacity(platform, gpus, memory):
     machine = Machine(platform, platform, gpus, memory, versions={})
-    workers, vectorize, sizes = plan_capacity({"key": (10, 90)}, machine, 8, Resources())
+    workers, vectorize, sizes, _ = plan_capacity(
+        {"": Program("key", (), {}, False, 10, 90)}, machine, 8, Resources()
+    )
     return workers, vectorize, sizes["key"]
 
 

@@ -2,19 +2,20 @@ import jax
 import numpy as np
 
 from warpsweep.data import Preprocessor, Split
-from warpsweep.training.batches import Feeder, Stream, as_nhwc
+from warpsweep.training.batches import DataLoader, as_nhwc, settings_of
 
 PLAIN = Preprocessor(background=np.zeros(1, np.float32))
 
 
 def epoch_of(config, split, epoch):
-    feeder, stream = Feeder.of(config, split.images.shape), Stream.of(config)
-    assert feeder.steps_per_chunk == feeder.steps_per_epoch
-    first_step = (epoch - 1) * feeder.steps_per_epoch
-    make_batches = jax.jit(Feeder.make_batches, static_argnums=0)
-    batches = make_batches(feeder, stream, feeder.shuffle(stream, epoch), split, PLAIN, first_step)
+    loader = DataLoader.of(config, config.traced_keys(), split.images.shape, split.size)
+    stream = settings_of(config, loader.traced)
+    assert loader.steps_per_chunk == loader.steps_per_epoch
+    first_step = (epoch - 1) * loader.steps_per_epoch
+    make_batches = jax.jit(DataLoader.make_batches, static_argnums=0)
+    batches = make_batches(loader, stream, loader.shuffle(stream, epoch), split, PLAIN, first_step)
     real = np.asarray(batches.is_real)
-    return np.asarray(as_nhwc(batches.images))[real], np.asarray(batches.labels)[real]
+    return np.asarray(as_nhwc(batches.images))[real], np.asarray(batches.targets.argmax(1))[real]
 
 
 def test_an_epoch_has_every_example_once_in_a_new_order(configure):

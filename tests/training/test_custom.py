@@ -9,13 +9,11 @@ import optax
 import pytest
 
 from warpsweep.data import fit_preprocessor, load_dataset
-from warpsweep.models import build_model
 from warpsweep.randomness import Purpose, key_for
 from warpsweep.training import engines
-from warpsweep.training.batches import Feeder, Stream
-from warpsweep.training.engines import Feed, LoopEngine, Member, VmapEngine
+from warpsweep.training.batches import settings_of
+from warpsweep.training.engines import LiveTrial, LoopEngine, PackData, VmapEngine
 from warpsweep.training.evaluation import score_split
-from warpsweep.training.step import Learner, Settings
 
 STOCK_NET = """
 from flax import linen as nn
@@ -35,7 +33,7 @@ STEPS = 5  # 72 images at batch 16, so the last batch is half repeats.
 
 
 @pytest.fixture(scope="module")
-def setup(configure, bands, tmp_path_factory):
+def setup(configure, make_trainer, bands, tmp_path_factory):
     folder = tmp_path_factory.mktemp("module")
     (folder / "stock_net.py").write_text(STOCK_NET)
     with pytest.MonkeyPatch.context() as patch:
@@ -46,15 +44,15 @@ def setup(configure, bands, tmp_path_factory):
         config = configure(*bands, *plain, *model)
         patch.chdir(Path(folder.anchor))  # The config alone must lead to the module.
         data = load_dataset(config.data)
-        feeder = Feeder.of(config, data.train.images.shape)
-        feed = Feed(feeder, data.train, fit_preprocessor(config.preprocess, data.train.images))
-        yield config, data, feed
+        trainer, loader = make_trainer(config, data.train.images.shape)
+        feed = PackData(loader, data.train, fit_preprocessor(config.preprocess, data.train.images))
+        yield trainer, data, feed
 
 
-def one_epoch(engine_type, config, feed):
-    learner = Learner.of(config, feed.feeder, 3)
-    state = jax.jit(learner.start)(Settings.of(config), np.zeros((1, 16, 16, 1), np.float32))
-    engine = engine_type(feed, [Stream.of(config)], [Member(learner, state, 0)])
+def one_epoch(engine_type, trainer, feed):
+    settings = settings_of(trainer.config, trainer.traced)
+    state = jax.jit(trainer.init)(settings, np.zeros((1, 16, 16, 1), np.float32))
+    engine = engine_type(feed, [settings_of(trainer.config, ())], [LiveTrial(trainer, state, 0)])
     engine.shuffle(1)
     engine.advance(0, STEPS)
     return engine
@@ -62,8 +60,8 @@ def one_epoch(engine_type, config, feed):
 
 @pytest.fixture(scope="module")
 def plain_loop(setup):
-    config, data, feed = setup
-    net, optimizer = build_model(config.model, 3), optax.sgd(0.03, 0.9)
+    trainer, data, feed = setup
+    net, optimizer = trainer.config.model.load()(3, 0.25), optax.sgd(0.03, 0.9)
     images, labels = feed.preprocessor.apply(data.train.images), data.train.labels
     variables = jax.jit(lambda: net.init(key_for(0, Purpose.INIT), images[:1], train=False))()
 
@@ -79,7 +77,7 @@ def plain_loop(setup):
         updates, momentum = optimizer.update(grads, momentum)
         return new | {"params": optax.apply_updates(variables["params"], updates)}, momentum
 
-    order, momentum = feed.feeder.shuffle(Stream.of(config), 1), optimizer.init(variables["params"])
+    order, momentum = feed.loader.shuffle({"seed": 0}, 1), optimizer.init(variables["params"])
     for number, places in enumerate(np.arange(STEPS * 16).reshape(STEPS, 16)):
         chosen, key = np.asarray(order)[places % 72], key_for(0, Purpose.DROPOUT, number)
         variables, momentum = step(
@@ -91,8 +89,8 @@ def plain_loop(setup):
 
 @pytest.mark.parametrize("engine_type", [LoopEngine, VmapEngine])
 def test_weights_statistics_and_scores_equal_a_plain_loops(setup, plain_loop, engine_type):
-    (config, data, feed), (variables, confidence) = setup, plain_loop
-    engine = one_epoch(engine_type, config, feed)
+    (trainer, data, feed), (variables, confidence) = setup, plain_loop
+    engine = one_epoch(engine_type, trainer, feed)
     (state,) = engine.states()
     assert state.variables.keys() == {"params", "batch_stats"}
     jax.tree.map(
@@ -103,6 +101,6 @@ def test_weights_statistics_and_scores_equal_a_plain_loops(setup, plain_loop, en
 
 
 def test_stock_layers_stay_out_of_the_compiled_loop(setup, monkeypatch):
-    config, _, feed = setup
-    monkeypatch.delattr(engines, "_advance_in_one_call")
-    assert one_epoch(LoopEngine, config, feed).states()[0].step == STEPS
+    trainer, _, feed = setup
+    monkeypatch.delattr(engines, "_train_steps")
+    assert one_epoch(LoopEngine, trainer, feed).states()[0].step == STEPS

@@ -1,11 +1,14 @@
 import jax
 import numpy as np
 import pytest
+from flax import linen as nn
 
 from warpsweep.data import Preprocessor, Split
 from warpsweep.models import CifarCNN, ModernCNN, SimardCNN
+from warpsweep.models.build import find_kernels
+from warpsweep.models.layers import outputs_first
 from warpsweep.training.evaluation import first_filters, score_split
-from warpsweep.training.step import Scores
+from warpsweep.training.scorer import Scores
 
 
 class Echo:
@@ -13,7 +16,11 @@ class Echo:
 
     def score(self, images, labels):
         brightness = np.asarray(images).mean((0, 1, 2))
-        return Scores(brightness[None], labels[None], brightness[None])
+        return Scores(
+            labels[None],
+            labels[None],
+            {"mean": brightness[None], "counts": np.ones((1, len(labels), 2))},
+        )
 
 
 @pytest.mark.parametrize("count", [1, 8, 9, 80, 81, 170])
@@ -23,7 +30,8 @@ def test_every_example_is_scored_once_and_in_order(count):
     unchanged = Preprocessor(np.zeros(1, np.float32))
     (scores,) = score_split(Echo(), Split(images, labels), unchanged, lambda: None)
     np.testing.assert_array_equal(scores.prediction, labels)
-    np.testing.assert_allclose(scores.loss, labels / 255, rtol=1e-3)
+    np.testing.assert_allclose(scores.metrics["mean"], labels / 255, rtol=1e-3)
+    assert scores.metrics["counts"].sum(axis=0).tolist() == [count, count]
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -40,7 +48,11 @@ def test_filters_are_found_in_built_in_and_stock_layouts(layer, store, channels)
     count = 3 if "onv" in layer else 25 * channels  # Either makes the kernel's shape ambiguous.
     filters = np.random.default_rng(0).random((count, 5, 5, channels), np.float32)
     params = {"Block_0": {"kernel": np.ones((3, 3, 8, 8))}, layer: {"kernel": store(filters)}}
-    found = first_filters(params, (5, 5, channels), outputs_first=layer.islower())
+    if layer.islower():
+        params[layer]["kernel"] = outputs_first(lambda *_: store(filters))(
+            None, store(filters).shape
+        )
+    found = first_filters(nn.unbox(params), find_kernels(params, 10), (5, 5, channels))
     np.testing.assert_array_equal(found, filters[:64])
 
 
@@ -52,4 +64,6 @@ def test_a_later_3x3_kernel_is_not_taken_for_one_on_three_colours(net, shape):
     images = np.zeros((1, 16, 16, 3), np.float32)
     shapes = jax.eval_shape(lambda: net(10).init(jax.random.key(0), images, train=False))
     variables = jax.tree.map(lambda leaf: np.zeros(leaf.shape), shapes)
-    assert first_filters(variables, (16, 16, 3), outputs_first=True).shape == shape
+    assert (
+        first_filters(nn.unbox(variables), find_kernels(variables, 10), (16, 16, 3)).shape == shape
+    )

@@ -4,13 +4,14 @@ import jax
 import numpy as np
 import pytest
 from scipy.special import log_softmax
+from sklearn.metrics import balanced_accuracy_score, f1_score
 
 from warpsweep.data import fit_preprocessor, load_dataset, subset
-from warpsweep.models import build_model
+from warpsweep.models import SimardMLP
 from warpsweep.training import batches, engines, evaluation
-from warpsweep.training.batches import Batch, Feeder, Stream
+from warpsweep.training.batches import Batch, settings_of
 from warpsweep.training.loop import EpochEnd, Outcome, PackLoop
-from warpsweep.training.step import Learner, Settings
+from warpsweep.training.tracing import trace_program
 
 SAMPLE = np.random.default_rng(0).normal(size=(4, 16, 16, 1)).astype(np.float32)
 
@@ -32,7 +33,8 @@ def train(
 ):
     data = load_dataset(configs[0].data)
     preprocessor = fit_preprocessor(configs[0].preprocess, data.train.images)
-    loop = PackLoop(configs, data, preprocessor, vectorize=vectorize, threads=threads)
+    programs = [trace_program(config, data.train.images.shape, 3) for config in configs]
+    loop = PackLoop(configs, programs, data, preprocessor, vectorize=vectorize, threads=threads)
     starts = {index: loop.first_state(index) for index in range(len(configs))} | (starts or {})
     events = list(loop.run(starts, until or configs[0].train.epochs, lambda: between(loop)))
     outcomes = {event.trial: event for event in events if isinstance(event, Outcome)}
@@ -57,7 +59,7 @@ def pack(configure, bands):
         ("train.label_smoothing=0.2",),
     ]
     configs = [configure(*bands, "optimizer=sgd", "train.epochs=3", *own) for own in variations]
-    assert len({config.program_key() for config in configs}) == 1
+    assert len({trace_program(config, (72, 16, 16, 1), 3).key for config in configs}) == 1
     return configs, *train(configs)
 
 
@@ -97,8 +99,8 @@ def test_trials_go_on_together_from_states_of_different_steps(pack, vectorize):
 def test_a_pause_leaves_the_test_set_unread_and_the_schedule_whole(pack):
     configs, outcomes, metrics = pack
     paused, _ = train(configs[:1], until=2)
-    assert (paused[0].epochs, paused[0].test_accuracy) == (2, None)
-    assert paused[0].val_accuracy == metrics[0][1]["val_accuracy"]
+    assert (paused[0].epochs, "test_accuracy" in paused[0].scores) == (2, False)
+    assert paused[0].scores["val_accuracy"] == metrics[0][1]["val_accuracy"]
     resumed, _ = train(configs[:1], starts={0: paused[0].state})
     np.testing.assert_array_equal(weights(resumed[0]), weights(outcomes[0]))
 
@@ -126,7 +128,7 @@ def test_microbatches_train_alike_in_turn_side_by_side_and_under_vmap(configure,
 def test_a_diverged_trial_stops_and_claims_no_accuracy(pack):
     _, outcomes, metrics = pack
     assert [index for index, outcome in outcomes.items() if outcome.diverged] == [1]
-    assert (outcomes[1].epochs, outcomes[1].val_accuracy) == (1, None)
+    assert (outcomes[1].epochs, outcomes[1].scores) == (1, {})
     assert np.isnan(metrics[1][-1]["val_accuracy"])
     assert outcomes[1].state.step < 5  # Before the end of its epoch.
 
@@ -146,7 +148,7 @@ def test_metrics_cover_every_example_once(configure, bands, loss):
     frozen = "optimizer.lr=1e-30", "augment=none", "model=simard_mlp", "train.epochs=2"
     config = configure(*bands, *frozen, f"train.loss={loss}", "train.label_smoothing=0.3")
     outcomes, metrics = train([config])
-    data, net = load_dataset(config.data), build_model(config.model, 3)
+    data, net = load_dataset(config.data), SimardMLP(3)
     preprocessor = fit_preprocessor(config.preprocess, data.train.images)
     expected = {}
     for name in ("train", "val", "test"):
@@ -157,42 +159,45 @@ def test_metrics_cover_every_example_once(configure, bands, loss):
         errors = -log_p * targets if loss == "cross_entropy" else (np.exp(log_p) - targets) ** 2 / 2
         expected[f"{name}_loss"] = errors.sum(1).mean()
         expected[f"{name}_accuracy"] = np.mean(log_p.argmax(1) == labels)
-    assert outcomes[0].test_accuracy == expected.pop("test_accuracy")
-    del expected["test_loss"]
-    assert {key: metrics[0][-1][key] for key in expected} == pytest.approx(expected, rel=1e-5)
+        if name != "train":
+            expected[f"{name}_balanced_accuracy"] = balanced_accuracy_score(labels, log_p.argmax(1))
+            expected[f"{name}_macro_f1"] = f1_score(labels, log_p.argmax(1), average="macro")
+    assert {key: (metrics[0][-1] | outcomes[0].scores)[key] for key in expected} == pytest.approx(
+        expected, rel=1e-5
+    )
 
 
-def program_parts(config):
-    feeder = Feeder.of(config, (72, 16, 16, 1))
-    return feeder, Learner.of(config, feeder, num_classes=3)
-
-
-def test_dropout_masks_change_with_the_step(configure, bands):
+def test_dropout_masks_change_with_the_step(configure, bands, make_trainer):
     config = configure(*bands, "model=simard_mlp", "model.dropout=0.5")
-    _, learner = program_parts(config)
-    trial = learner.start(Settings.of(config), SAMPLE)
-    batch = Batch(np.ones((1, 16, 16, 4), np.float32), np.zeros(4, int), np.ones(4, bool))
-    losses = [
-        learner.objective(trial.params, trial._replace(step=n), batch, 0)[0] for n in (0, 1, 0)
-    ]
+    trainer, _ = make_trainer(config, (72, 16, 16, 1))
+    trial = trainer.init(settings_of(config, trainer.traced), SAMPLE)
+    batch = Batch(
+        np.ones((1, 16, 16, 4), np.float32), np.full((3, 4), 1 / 3, np.float32), np.ones(4, bool)
+    )
+    losses = [trainer.loss(trial.params, trial._replace(step=n), batch, 0)[0] for n in (0, 1, 0)]
     assert losses[0] == losses[2] != losses[1]
 
 
 @pytest.mark.parametrize("choice", ["model=simard_cnn", "model=cifar_cnn", "experiment=cifar_best"])
-def test_the_vmap_path_lowers_for_cuda_with_no_host_callback(configure, bands, choice, monkeypatch):
+def test_the_vmap_path_lowers_for_cuda_with_no_host_callback(
+    configure, bands, choice, monkeypatch, make_trainer
+):
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     config = configure(*bands, choice)
-    feeder, learner = program_parts(config)
+    trainer, loader = make_trainer(config, (72, 16, 16, 1))
     data = load_dataset(config.data)
     shared = data.train, fit_preprocessor(config.preprocess, data.train.images)
 
     def first_chunk(settings, streams):
-        orders = engines._shuffle_all(feeder, streams, 1)
-        made = engines._make_all_batches(feeder, streams, orders, *shared, 0)
-        trials = jax.vmap(learner.start, (0, None))(settings, SAMPLE)
-        return engines._advance_all(learner, trials, made, np.zeros(2, int), 2)
+        orders = engines._shuffle_all(loader, streams, 1)
+        made = engines._make_all_batches(loader, streams, orders, *shared, 0)
+        trials = jax.vmap(trainer.init, (0, None))(settings, SAMPLE)
+        return engines._train_all(trainer, trials, made, np.zeros(2, int), 2)
 
-    arguments = engines._stack([Settings.of(config)] * 2), engines._stack([Stream.of(config)])
+    arguments = (
+        engines._stack([settings_of(config, trainer.traced)] * 2),
+        engines._stack([settings_of(config, loader.traced)]),
+    )
     text = jax.jit(first_chunk).trace(*arguments).lower(lowering_platforms=("cuda",)).as_text()
     assert "dot_general" in text
     assert "callback" not in text
@@ -204,7 +209,13 @@ def test_training_on_some_examples_never_reads_the_others(configure, bands):
     preprocessor = fit_preprocessor(config.preprocess, data.train.images)
 
     def run(config, data):
-        loop = PackLoop([config], data, preprocessor, vectorize=False)
+        loop = PackLoop(
+            [config],
+            [trace_program(config, data.train.images.shape, 3)],
+            data,
+            preprocessor,
+            vectorize=False,
+        )
         *epochs, outcome = loop.run({0: loop.first_state(0)}, 2, lambda: None)
         return epochs, weights(outcome).tobytes()
 

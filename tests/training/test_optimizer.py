@@ -1,10 +1,13 @@
 """Schedules and updates against their textbook formulas."""
 
+import jax
 import numpy as np
 import optax
 import pytest
 
-from warpsweep.training.optimizer import make_optimizer, make_schedule
+from warpsweep.models.build import find_kernels
+from warpsweep.models.layers import CLASSES, OUTPUTS, outputs_first
+from warpsweep.training.optimizing import Optimizer
 
 STEPS = np.array([0, 9, 10, 19, 20, 39])
 
@@ -22,18 +25,19 @@ STEPS = np.array([0, 9, 10, 19, 20, 39])
 def test_schedules(configure, schedule, factors):
     settings = f"schedule={schedule}", "lr=2", "step_epochs=2", "time_decay=0.1"
     config = configure(*(f"optimizer.{setting}" for setting in settings)).optimizer
-    rate = make_schedule(config, steps_per_epoch=10, epochs=4)
-    assert [float(rate(step)) / 2 for step in STEPS] == pytest.approx(list(factors), rel=1e-4)
+    factor = Optimizer(config, steps=40, epochs=4, hidden_axes=None).factor
+    assert [float(factor(step)) for step in STEPS] == pytest.approx(list(factors), rel=1e-4)
 
 
 def descend(config):
     """Three steps on w squared over two, from w = 1, for a kernel and for a bias."""
-    optimizer = make_optimizer(config, lambda step: 0.1, is_built_in=True, num_classes=10)
+    optimizer = Optimizer(
+        config.with_values({"lr": 0.1, "schedule.target": "constant"}), 3, 1, None
+    )
     params = {"kernel": np.ones((1, 1), np.float32), "bias": np.ones(1, np.float32)}
     state = optimizer.init(params)
-    for _ in range(3):
-        updates, state = optimizer.update(params, state, params)
-        params = optax.apply_updates(params, updates)
+    for step in range(3):
+        params, state, _ = optimizer.step(step, params, state, params)
     return params["kernel"].item(), params["bias"].item()
 
 
@@ -50,22 +54,24 @@ def test_sgd(configure, nesterov):
     assert descend(configure(*overrides).optimizer) == pytest.approx((expected(0.5), expected(0)))
 
 
-def test_adamw(configure):
+@pytest.mark.parametrize(("b2", "eps"), [(0.999, 1e-8), (0.5, 0.1)])
+def test_adamw(configure, b2, eps):
     def expected(decay, w=1.0, m=0.0, v=0.0):
         for t in (1, 2, 3):
-            m, v = 0.9 * m + 0.1 * w, 0.999 * v + 0.001 * w**2
-            w -= 0.1 * (m / (1 - 0.9**t) / (v / (1 - 0.999**t)) ** 0.5 + decay * w)
+            m, v = 0.9 * m + 0.1 * w, b2 * v + (1 - b2) * w**2
+            w -= 0.1 * (m / (1 - 0.9**t) / ((v / (1 - b2**t)) ** 0.5 + eps) + decay * w)
         return w
 
-    config = configure("optimizer.weight_decay=0.5").optimizer
+    config = configure(
+        "optimizer.weight_decay=0.5", f"optimizer.b2={b2}", f"optimizer.eps={eps}"
+    ).optimizer
     assert descend(config) == pytest.approx((expected(0.5), expected(0)), rel=1e-4)
 
 
 @pytest.mark.parametrize("output_axis", [0, -1])
 def test_muon_orthogonalises_hidden_kernels_and_leaves_the_rest_to_adam(configure, output_axis):
     settings = "lr=0.5", "adam_lr=0.02", "weight_decay=0.1", "nesterov=false"
-    config = configure("optimizer=muon", *(f"optimizer.{one}" for one in settings)).optimizer
-    optimizer = make_optimizer(config, lambda step: 0.25, output_axis == 0, num_classes=3)
+    config = configure("optimizer=muon", "train.epochs=2", *(f"optimizer.{s}" for s in settings))
     rng = np.random.default_rng(0)
     shapes = {"conv": (3, 2, 2, 5), "hidden": (4, 6), "output": (3, 4), "bias": (4,)}
     if output_axis == 0:
@@ -73,7 +79,17 @@ def test_muon_orthogonalises_hidden_kernels_and_leaves_the_rest_to_adam(configur
     grads = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
     stored = {name: np.moveaxis(grad, 0, output_axis) for name, grad in grads.items()}
     params = {name: np.ones_like(grad) for name, grad in stored.items()}
-    updates, _ = optimizer.update(stored, optimizer.init(params), params)
+    boxed = {
+        name: outputs_first(lambda *_, p=p: p, CLASSES if name == "output" else OUTPUTS)(
+            None, p.shape
+        )
+        if output_axis == 0 and p.ndim > 1
+        else p
+        for name, p in params.items()
+    }
+    optimizer = Optimizer.of(config, 1, params, find_kernels({"params": boxed}, num_classes=3))
+    after, *_ = optimizer.step(1, stored, optimizer.init(params), params)
+    updates = jax.tree.map(np.subtract, after, params)
 
     for name, grad in grads.items():
         if name in ("output", "bias"):
@@ -85,3 +101,17 @@ def test_muon_orthogonalises_hidden_kernels_and_leaves_the_rest_to_adam(configur
                 values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
             expected = -0.25 * (((left * values) @ right).reshape(grad.shape) + 0.1)
         np.testing.assert_allclose(np.moveaxis(updates[name], output_axis, 0), expected, atol=1e-4)
+
+
+def test_warm_up_matches_optax(configure):
+    factor = Optimizer(configure("optimizer.warmup=0.25").optimizer, 40, 4, None).factor
+    expected = optax.warmup_cosine_decay_schedule(0.0, 1.0, 10, 40)
+    np.testing.assert_allclose(
+        *([one(n) for n in range(40)] for one in (factor, expected)), atol=1e-6
+    )
+
+
+def test_clipping_comes_before_any_optimizer(configure):
+    config = configure("optimizer=sgd", "optimizer.momentum=0", "optimizer.clip_norm=0.5")
+    # The gradient's norm stays above 0.5, and its two parts equal.
+    assert descend(config.optimizer) == pytest.approx((1 - 3 * 0.1 * 0.5 / 2**0.5,) * 2)

@@ -46,7 +46,7 @@ def overrides_for(config: Config, spelt_out: Collection[str], typed: Iterable[st
         asked_for = key in spelt_out and key not in OPTION_KEYS.values()
         if key not in LABEL_KEYS and (asked_for or value != base.get(key, _ABSENT)):
             text = _spelling(value, spellings.get(key, ""))
-            is_idle = SCHEDULE_OF.get(key) not in (None, config.optimizer.schedule)
+            is_idle = SCHEDULE_OF.get(key) not in (None, config.optimizer.schedule.target)
             lines.append(f"{'++' if is_idle else '' if key in base else '+'}{key}={text}")
     # A key that the schema gained after the trial was written keeps its default.
     complete = flatten(config.model_dump(mode="json", by_alias=True))

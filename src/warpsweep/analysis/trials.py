@@ -50,7 +50,7 @@ class Trial:
             key: value
             for key, value in flat.items()
             if key == picks
-            or (value is not None and section_of(key) not in ("seed", "wandb", "data"))
+            or (value is not None and section_of(key) not in ("seed", "wandb", "data", "objective"))
         }
 
 

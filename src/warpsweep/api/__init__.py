@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from warpsweep.api.process import in_own_process
 
@@ -51,6 +51,7 @@ def predict(
     *,
     as_is: bool = False,
     save_inputs: Location | None = None,
+    code: Literal["saved", "current"] = "saved",
 ) -> "DataFrame":
     """The `path`, `label` and `probability` of each image, by one trial or the mean of several.
 
@@ -59,7 +60,7 @@ def predict(
     """
     from pandas import DataFrame
 
-    arguments = _paths(trials), _paths(images), as_is, save_inputs and _path(save_inputs)
+    arguments = _paths(trials), _paths(images), as_is, save_inputs and _path(save_inputs), code
     return DataFrame(in_own_process("inference.prediction:label_images", *arguments))
 
 

@@ -7,13 +7,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
+from jaxtyping import Array, Float
 
 from warpsweep.randomness import narrow_bits
 
+Field = Float[Array, "2 height width"]
+
 
 def elastic_field(
-    key: jax.Array, shape: Sequence[int], alpha: ArrayLike = 34.0, sigma: ArrayLike = 4.0
-) -> jax.Array:
+    key: Array, shape: Sequence[int], alpha: ArrayLike = 34.0, sigma: ArrayLike = 4.0
+) -> Field:
     """Simard's field: uniform noise in (-1, 1), blurred by a Gaussian of `sigma`, times `alpha`.
 
     The kernel sums to one, the noise is zero outside the image, and nothing is renormalised.
@@ -26,8 +29,8 @@ def elastic_field(
 
 @partial(jax.jit, static_argnums=(1, 2))
 def _elastic_field(
-    key: jax.Array, height: int, width: int, alpha: jax.Array, sigma: jax.Array
-) -> jax.Array:
+    key: Array, height: int, width: int, alpha: ArrayLike, sigma: ArrayLike
+) -> Field:
     # Rows are padded to whole vectors of 16, which halves the time. The padding weighs nothing.
     down = jnp.pad(gaussian_blur_matrix(height, sigma), (0, -height % 16))
     across = jnp.pad(alpha * gaussian_blur_matrix(width, sigma), [(0, 0), (0, -width % 16)])
@@ -37,10 +40,10 @@ def _elastic_field(
     return jnp.matmul(columns.swapaxes(1, 2), across, precision="highest")[..., :width]
 
 
-def gaussian_blur_matrix(size: int, sigma: ArrayLike) -> jax.Array:
+def gaussian_blur_matrix(size: int, sigma: ArrayLike) -> Float[Array, "{size} {size}"]:
     """A blur along one axis. Unlike a kernel, its shape does not depend on `sigma`."""
 
-    def bell(distance: jax.Array) -> jax.Array:
+    def bell(distance: Array) -> Array:
         return jnp.exp(-0.5 * (distance / sigma) ** 2)
 
     # The kernel's sum over all integers: from sigma 1 up it equals the integral, to float32.
@@ -51,13 +54,13 @@ def gaussian_blur_matrix(size: int, sigma: ArrayLike) -> jax.Array:
 
 
 def affine_field(
-    key: jax.Array,
-    inner: jax.Array,
+    key: Array,
+    inner: Field,
     translate: ArrayLike = 0.0,
     rotate: ArrayLike = 0.0,
     skew: ArrayLike = 0.0,
     scale: ArrayLike = 0.0,
-) -> jax.Array:
+) -> Field:
     """`inner` followed by a random affine map about the centre, each part uniform in +-range.
 
     `translate` is a share of each side, `rotate` is in degrees, `skew` is a horizontal slope,
@@ -73,16 +76,16 @@ def affine_field(
     return jnp.stack([y, x]) + shift[:, None, None] - _from_centre(inner.shape[1:])
 
 
-def crop_field(key: jax.Array, inner: jax.Array, padding: int) -> jax.Array:
+def crop_field(key: Array, inner: Field, padding: int) -> Field:
     """`inner` followed by a random crop from a padded image, which is a shift by whole pixels."""
     return inner + jax.random.randint(key, (2, 1, 1), -padding, padding + 1)
 
 
-def flip_field(key: jax.Array, inner: jax.Array) -> jax.Array:
+def flip_field(key: Array, inner: Field) -> Field:
     """`inner` followed, half of the time, by a left-right mirror."""
     mirrored_dx = -2 * _from_centre(inner.shape[1:])[1] - inner[1]
     return jnp.stack([inner[0], jnp.where(jax.random.bernoulli(key), mirrored_dx, inner[1])])
 
 
-def _from_centre(shape: tuple[int, ...]) -> jax.Array:
+def _from_centre(shape: tuple[int, ...]) -> Field:
     return jnp.indices(shape, jnp.float32) - (jnp.array(shape)[:, None, None] - 1) / 2

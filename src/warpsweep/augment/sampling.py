@@ -3,14 +3,20 @@
 import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
+from jaxtyping import Array, Float
 
 
 @jax.jit
-def warp(image: ArrayLike, field: ArrayLike, background: ArrayLike = 0.0) -> jax.Array:
+def warp(
+    image: ArrayLike, field: ArrayLike, background: ArrayLike = 0.0
+) -> Float[Array, "height width channels"]:
     """`out[y, x] = image[y + dy, x + dx]`, bilinearly, as float32 on the image's own scale.
 
     `image` is (H, W, C) and `field` is (2, H, W): dy and dx in pixels. Everything outside the
     image has the value `background`, a number or one a channel.
+
+    >>> warp(jnp.arange(3.0).reshape(1, 3, 1), jnp.zeros((2, 1, 3)).at[1].set(0.5)).ravel().tolist()
+    [0.5, 1.5, 1.0]
     """
     image, field = jnp.asarray(image), jnp.asarray(field, jnp.float32)
     check_image(image)
@@ -31,10 +37,18 @@ def warp(image: ArrayLike, field: ArrayLike, background: ArrayLike = 0.0) -> jax
     return jnp.add(_blend(_blend(a, b, x), _blend(c, d, x), y), background)
 
 
-def _blend(first: jax.Array, second: jax.Array, position: jax.Array) -> jax.Array:
+def warp_mask(mask: Array, field: Float[Array, "2 height width"], background: ArrayLike) -> Array:
+    """As `warp`, but from the nearest pixel, since a mean of two labels is neither."""
+    y, x = jnp.round(jnp.indices(mask.shape[:2]) + field).astype(jnp.int32)
+    inside = (y >= 0) & (y < mask.shape[0]) & (x >= 0) & (x < mask.shape[1])
+    inside = jnp.expand_dims(inside, range(2, mask.ndim))
+    return jnp.where(inside, mask.at[y, x].get(mode="clip"), jnp.asarray(background, mask.dtype))
+
+
+def _blend(first: Array, second: Array, position: Array) -> Array:
     return first + (second - first) * (position - jnp.floor(position))[..., None]
 
 
-def check_image(image: jax.Array) -> None:
+def check_image(image: Array) -> None:
     if image.ndim != 3:
         raise ValueError(f"image must have shape (height, width, channels), not {image.shape}")

@@ -30,6 +30,12 @@ def run(argv: list[str]) -> int:
     parser.add_argument(
         "--save-inputs", type=Path, metavar="DIR", help="write what the net saw into a new folder"
     )
+    parser.add_argument(
+        "--code",
+        choices=("saved", "current"),
+        default="saved",
+        help="of your own model: the files that the trial saved, or yours as they are now",
+    )
     args = parser.parse_intermixed_args(argv)
 
     from rich.cells import cell_len, set_cell_size
@@ -38,7 +44,9 @@ def run(argv: list[str]) -> int:
     from warpsweep.text import visible
 
     with redirect_stdout(sys.stderr):  # A user's module may print.
-        predictions = label_images(args.trials, args.images, args.as_is, args.save_inputs)
+        predictions = label_images(
+            args.trials, args.images, args.as_is, args.save_inputs, args.code
+        )
     if args.json:
         rows = ",\n".join(f"  {json.dumps(prediction._asdict())}" for prediction in predictions)
         print(f"[\n{rows}\n]")

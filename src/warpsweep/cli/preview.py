@@ -46,7 +46,7 @@ def run(argv: list[str]) -> int:
         single, lists = _part_lists(args.overrides)
         config = configure(single)
         alphas, sigmas = (
-            [configure([*single, line]).augment.traced()[name] for line in lists.get(key, [])]
+            [configure([*single, line]).augment.value_of(name) for line in lists.get(key, [])]
             for key, name in zip(_GRID_KEYS, ("alpha", "sigma"), strict=True)
         )
 

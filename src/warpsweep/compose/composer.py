@@ -24,6 +24,7 @@ from omegaconf import DictConfig
 from warpsweep.compose.config_folder import ConfigFolder
 from warpsweep.compose.hydra_errors import explained
 from warpsweep.compose.precedence import Loader
+from warpsweep.config.code import forget_code
 from warpsweep.errors import InputError
 
 PRIMARY_CONFIG = "train"
@@ -36,6 +37,7 @@ def open_hydra(config_dirs: Sequence[Path] = ()) -> Iterator[Hydra]:
     for folder in config_dirs:
         if not folder.is_dir():
             raise InputError(f"--config-dir {folder} is not a folder")
+    forget_code()
     version.setbase("1.3")
     Plugins.instance().register(ConfigFolder)
     search_path = ConfigSearchPathImpl()

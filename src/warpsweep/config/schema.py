@@ -2,20 +2,41 @@
 
 import json
 import math
+import re
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
     Strict,
+    field_validator,
     model_validator,
 )
 
+from warpsweep.config.component import Component
 from warpsweep.config.data import DataConfig, PreprocessConfig
-from warpsweep.config.model import ModelConfig
 from warpsweep.config.section import TRACED, Section
+from warpsweep.config.slots import (
+    BatchAugmentation,
+    ImageAugmentation,
+    Loss,
+    Metric,
+    ModelConfig,
+    OptimizerConfig,
+)
 from warpsweep.config.tracking import WandbConfig
 from warpsweep.config.types import BelowOne, Count, NonNegative, Positive, Seed
+from warpsweep.errors import suggest
 
+# Each config group, and the key that says which of its options a trial has.
+GROUPS = {
+    "data": "data.source",
+    "preprocess": "preprocess.name",
+    "augment": "augment.name",
+    "model": "model.name",
+    "optimizer": "optimizer.kind",
+}
+_BUILT_IN_METRICS = Metric.built_in()
 # A step holds a gradient for each, and its program grows with their number.
 _MOST_MICROBATCHES = 64
 
@@ -33,6 +54,20 @@ class AugmentConfig(Section):
     crop_padding: Annotated[int, Strict(), Field(ge=0)] = 0
     flip: bool = False
     test_flip: bool = False
+    cutout: Annotated[NonNegative | None, TRACED] = None
+    mixup: Annotated[NonNegative | None, TRACED] = None
+    image: ImageAugmentation | None = None
+    batch: BatchAugmentation | None = None
+
+    def image_components(self) -> list[Component]:
+        cutout = ImageAugmentation(_target_="warpsweep.augment.cutout")
+        ours = [] if self.cutout is None else [cutout.with_values({"side": self.cutout})]
+        return [*filter(None, [self.image]), *ours]
+
+    def batch_components(self) -> list[Component]:
+        mixup = BatchAugmentation(_target_="warpsweep.augment.mixup")
+        ours = [] if self.mixup is None else [mixup.with_values({"alpha": self.mixup})]
+        return [*filter(None, [self.batch]), *ours]
 
     @model_validator(mode="after")
     def _elastic_needs_both(self) -> Self:
@@ -50,30 +85,12 @@ class AugmentConfig(Section):
         return self
 
 
-class OptimizerConfig(Section):
-    kind: Literal["sgd", "adamw", "muon"]
-    lr: Annotated[Positive, TRACED]
-    adam_lr: Annotated[Positive | None, TRACED] = None
-    momentum: Annotated[BelowOne, TRACED]
-    nesterov: bool
-    weight_decay: Annotated[NonNegative, TRACED]
-    schedule: Literal["constant", "step", "inverse_time", "cosine", "linear"]
-    step_epochs: Count
-    step_factor: Annotated[Positive, TRACED, Field(le=1)]
-    time_decay: Annotated[NonNegative, TRACED]
-
-    @model_validator(mode="after")
-    def _only_muon_has_two_rates(self) -> Self:
-        if (self.kind == "muon") != (self.adam_lr is not None):
-            raise ValueError("optimizer.adam_lr goes with optimizer=muon, which needs it")
-        return self
-
-
 class TrainConfig(Section):
     epochs: Count
     batch_size: Count
     microbatch: Count | Literal["all"] = "all"
-    loss: Literal["cross_entropy", "squared_error"]
+    loss: Loss
+    class_weights: Literal["none", "balanced"] = "none"
     examples: Count | Literal["all"] = "all"
     min_epoch_images: Annotated[Count, Field(le=10**6)] = 1
     label_smoothing: Annotated[BelowOne, TRACED] = 0.0
@@ -81,21 +98,16 @@ class TrainConfig(Section):
 
     @model_validator(mode="after")
     def _few_microbatches(self) -> Self:
-        if self.microbatches > _MOST_MICROBATCHES:
+        if (parts := self.microbatches_of(self.batch_size)) > _MOST_MICROBATCHES:
             raise ValueError(
                 f"train.microbatch={self.microbatch} cuts train.batch_size={self.batch_size} into "
-                f"{self.microbatches} parts, past the limit of {_MOST_MICROBATCHES}. Raise it"
+                f"{parts} parts, past the limit of {_MOST_MICROBATCHES}. Raise it"
             )
         return self
 
-    def static(self) -> Self:
-        """Only a trial that averages its weights keeps a second copy, in a program of its own."""
-        return super().static().with_values({"averaging": float(self.averaging > 0)})
-
-    @property
-    def microbatches(self) -> int:
+    def microbatches_of(self, batch_size: int) -> int:
         """How many a batch is cut into."""
-        return 1 if self.microbatch == "all" else math.ceil(self.batch_size / self.microbatch)
+        return 1 if self.microbatch == "all" else math.ceil(batch_size / self.microbatch)
 
     def examples_of(self, available: int) -> int:
         return available if self.examples == "all" else self.examples
@@ -120,28 +132,63 @@ class Config(Section):
     model: ModelConfig
     optimizer: OptimizerConfig
     train: TrainConfig
+    metrics: dict[str, Metric] = Field(default_factory=dict)
+    objective: str = "auto"
     wandb: WandbConfig
-    seed: Annotated[Seed, TRACED]
+    seed: Seed
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _name_metrics(cls, metrics: Any) -> Any:
+        for name in metrics if isinstance(metrics, dict) else ():
+            if name in (*Metric.NAMED, "loss", "auto") or not re.fullmatch(r"(?a)\w+", str(name)):
+                raise ValueError(
+                    f"metrics.{name} needs a name of its own, of letters, digits and underscores"
+                )
+            if isinstance(metrics[name], dict):
+                metrics = metrics | {name: metrics[name] | {"_name_": name}}
+        return metrics
+
+    @model_validator(mode="after")
+    def _objective_is_recorded(self) -> Self:
+        if self.objective not in (known := ["auto", "loss", *self.all_metrics]):
+            raise ValueError(
+                f"objective={self.objective} is not a metric. {suggest(self.objective, known)}"
+            )
+        return self
+
+    @property
+    def all_metrics(self) -> dict[str, Metric]:
+        """Besides these, the loss is recorded."""
+        return _BUILT_IN_METRICS | self.metrics
+
+    def components(self) -> dict[str, Component]:
+        """By dotted key."""
+        return {one.key: one for _, one in self.sections() if isinstance(one, Component)}
+
+    def map_components(self, change: Callable[[Component], Component]) -> Self:
+        config = self
+        for key, component in self.components().items():  # An optimizer before its schedule.
+            if (changed := change(component)) is not component:
+                config = config.with_values({key: changed})
+        return config
+
+    def with_current_code(self, *, here_first: bool = False) -> Self:
+        return self.map_components(lambda one: one.with_current_code(here_first=here_first))
 
     def as_dict(self) -> dict[str, Any]:
         """Plain values under the keys that users override."""
         return self.model_dump(mode="json", by_alias=True, exclude_unset=True)
 
     def trial_key(self) -> str:
-        """Equal for configs that train alike, wherever W&B records them."""
-        return json.dumps(self.as_meant() | {"wandb": None}, sort_keys=True)
-
-    def program_key(self) -> str:
-        """Equal for trials that can share one compiled program."""
-        sections = {name: value.static() for name, value in self if isinstance(value, Section)}
-        return self.with_values(sections).model_dump_json(exclude={"seed", "wandb"})
+        """Equal for configs that train alike, however they are then recorded and ranked."""
+        return json.dumps(self.as_meant() | {"wandb": None, "objective": None}, sort_keys=True)
 
     def stream_key(self) -> str:
-        """Equal for trials that see the same batches."""
+        """Equal for trials that see the same batches, and are scored by the same metrics."""
         learning = {
-            "train": {"microbatch", "loss", "label_smoothing", "averaging"},
+            "train": {"microbatch", "loss", "class_weights", "label_smoothing", "averaging"},
             "augment": {"test_flip"},
         }
-        return self.model_dump_json(
-            exclude={"model": True, "optimizer": True, "wandb": True, **learning}
-        )
+        apart = dict.fromkeys(["model", "optimizer", "wandb", "objective"], True)
+        return self.model_dump_json(exclude={**apart, **learning})

@@ -2,13 +2,14 @@
 
 import math
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, Strict
 
 from warpsweep.cache import is_utf8
 
+Activation = Literal["tanh", "relu", "sigmoid", "softplus", "gelu", "silu", "elu", "leaky_relu"]
 Count = Annotated[int, Strict(), Field(ge=1, le=10**7)]
 Seed = Annotated[int, Strict(), Field(ge=0, lt=2**32)]
 Positive = Annotated[float, Strict(), Field(gt=0)]
@@ -42,7 +43,8 @@ def meant(value: Any) -> Any:
     A number that needs its digits, such as a sixth, keeps them.
     """
     if isinstance(value, dict):
-        return {key: meant(item) for key, item in value.items()}
+        # Code is known by its digest, wherever it lies.
+        return {key: meant(item) for key, item in value.items() if key != "_folder_"}
     if isinstance(value, list):
         return [meant(item) for item in value]
     if not isinstance(value, float):

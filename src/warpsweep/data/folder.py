@@ -18,7 +18,7 @@ from warpsweep.data.layout import (
     without_unlabelled_splits,
 )
 from warpsweep.data.sizes import GROUNDS_SAMPLED, SIZES_SAMPLED, spaced
-from warpsweep.data.stored import Reading, stored_source
+from warpsweep.data.stored import Reading, file_stamps, stored_source
 from warpsweep.errors import InputError
 
 
@@ -42,7 +42,9 @@ def read_folder(config: DataConfig) -> Source:
     by_folder = {folder: own for each in found.values() for folder, own in each.items()}
     files = list(chain(*by_folder.values()))
     groups = group_names(config, by_folder, found["train"])
-    source = stored_source(config, files, lambda: _read(found, files, config), files.__getitem__)
+    source = stored_source(
+        config, file_stamps(files), lambda: _read(found, files, config), files.__getitem__
+    )
     hashes = np.array([short_hash(name.encode()) for name in groups], np.uint64)
     return source._replace(groups=hashes if groups else None)
 

@@ -4,17 +4,19 @@ import math
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 from numpy.lib import format as npy
 from numpy.typing import NDArray
 
 from warpsweep.config import DataConfig
 from warpsweep.data.arrays import image_axes, label_values, pictures, pixel_chunks, value_ranges
-from warpsweep.data.dataset import SPLIT_NAMES, Source
+from warpsweep.data.dataset import SPLIT_NAMES, Source, short_hash
 from warpsweep.data.files import some_of
 from warpsweep.data.labels import number_classes
 from warpsweep.data.sizes import (
@@ -25,7 +27,7 @@ from warpsweep.data.sizes import (
     settle_size,
     spaced,
 )
-from warpsweep.data.stored import Reading, stored_source
+from warpsweep.data.stored import Reading, file_stamps, stored_source
 from warpsweep.errors import InputError
 
 _ROLES = {
@@ -40,23 +42,54 @@ def read_npz(config: DataConfig) -> Source:
     path = config.path
     if path is None or not path.is_file():
         raise InputError("data=npz needs data.path, a .npz file. For a folder, use data=folder")
-    return stored_source(config, [path], lambda: _read(path, config))
+    return stored_source(config, file_stamps([path]), lambda: _read_archive(path, config))
 
 
-def _read(path: Path, config: DataConfig) -> Reading:
-    notices: list[str] = []
+def read_mapping(given: Mapping[str, Any], config: DataConfig) -> Source:
+    """Arrays under an archive's keys, from a user's function. They are known by their content."""
+    arrays, origin = dict[str, NDArray[Any]](), f"what {config.target} returned"
+    for key, value in given.items():
+        with config.blamed(f"gave a {key} that is not an array"):
+            array = np.asarray(value)
+        is_text = array.dtype.hasobject and all(isinstance(one, str) for one in array.flat)
+        arrays[str(key)] = array.astype(str) if is_text else array  # As pandas holds text.
+    stamps = (
+        f"{key!a} {array.dtype} {array.shape} {short_hash(array.tobytes())}"
+        for key, array in arrays.items()
+    )
+
+    def shapes_of(keys: list[str]) -> dict[str, tuple[int, ...]]:
+        return {key: arrays[key].shape for key in keys}
+
+    return stored_source(
+        config, stamps, lambda: _read(list(arrays), shapes_of, arrays.__getitem__, origin, config)
+    )
+
+
+def _read_archive(path: Path, config: DataConfig) -> Reading:
     with _opened(path) as archive:
-        keys = _find_keys([name.removesuffix(".npy") for name in archive.namelist()], path, notices)
-        shapes = _read_shapes(archive, [key for each in keys.values() for key in each.values()])
-        counts = _count_examples(keys, shapes, path)
-        axes = {
-            key: image_axes(shapes[key], f"{key} in {path}", notices)
-            for key in keys["images"].values()
-        }
-        sizes = [axes[key].size for key in axes]
-        total = sum(counts.values())
-        settle_size(config, total, lambda: sizes[:1])  # Refuses before anything is unpacked.
-        arrays = {key: _read_array(archive, key) for key in shapes}
+        names = [name.removesuffix(".npy") for name in archive.namelist()]
+        shapes_of, read = partial(_read_shapes, archive), partial(_read_array, archive)
+        return _read(names, shapes_of, read, str(path), config)
+
+
+def _read(
+    names_held: list[str],
+    shapes_of: Callable[[list[str]], dict[str, tuple[int, ...]]],
+    read: Callable[[str], NDArray[Any]],
+    path: str,
+    config: DataConfig,
+) -> Reading:
+    notices: list[str] = []
+    keys = _find_keys(names_held, path, notices)
+    shapes = shapes_of([key for each in keys.values() for key in each.values()])
+    total = sum(_count_examples(keys, shapes, path).values())
+    axes = {
+        key: image_axes(shapes[key], f"{key} in {path}", notices) for key in keys["images"].values()
+    }
+    sizes = [axes[key].size for key in axes]
+    settle_size(config, total, lambda: sizes[:1])  # Refuses before anything is unpacked.
+    arrays = {key: read(key) for key in shapes}
 
     values = {
         split: label_values(arrays[k], f"{k} in {path}") for split, k in keys["labels"].items()
@@ -88,7 +121,7 @@ def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
         raise InputError(f"{path} is damaged, or was not written by numpy.savez: {error}") from None
 
 
-def _find_keys(keys: list[str], path: Path, notices: list[str]) -> dict[str, dict[str, str]]:
+def _find_keys(keys: list[str], path: str, notices: list[str]) -> dict[str, dict[str, str]]:
     """By role and then by split, the key of each array. Images and labels are in one order."""
     if sorted(keys) == ["arr_0", "arr_1"]:
         notices.append("took arr_0 for the images and arr_1 for their labels")
@@ -142,7 +175,7 @@ def _read_shapes(archive: zipfile.ZipFile, keys: list[str]) -> dict[str, tuple[i
 
 
 def _count_examples(
-    keys: dict[str, dict[str, str]], shapes: dict[str, tuple[int, ...]], path: Path
+    keys: dict[str, dict[str, str]], shapes: dict[str, tuple[int, ...]], path: str
 ) -> dict[str, int]:
     for images, labels in zip(keys["images"].values(), keys["labels"].values(), strict=True):
         if shapes[images][:1] != shapes[labels][:1]:

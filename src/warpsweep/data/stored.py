@@ -5,7 +5,7 @@ import json
 import logging
 import os
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -45,14 +45,15 @@ class Reading(NamedTuple):
 
 def stored_source(
     config: DataConfig,
-    origins: Iterable[str | Path],
+    stamps: Iterable[str],
     read: Callable[[], Reading],
     name_of: Callable[[int], str] | None = None,
 ) -> Source:
-    """`read` is called only if a file in `origins` has changed. Its notices are given each time."""
-    identity = config.model_dump(include={"source", "path", "name", "label", "size", "fit"})
+    """`read` is called only if one of `stamps` has changed. Its notices are given each time."""
+    of_splits = {"val_fraction", "test_fraction", "split_seed", "split_version", "group"}
+    identity = config.model_dump(exclude={*of_splits, "code_digest"})
     folder = cache_folder("decoded", _digest([ascii(identity)]))
-    stamp = f"{_digest(map(_stamp, origins))} {_READER_VERSION} {PIL.__version__}"
+    stamp = f"{_digest(stamps)} {_READER_VERSION} {PIL.__version__}"
     # Workers that share a machine wait for the first of them, and then map what it wrote.
     with FileLock(folder / "lock"):
         if not _is_whole_and_current(folder, stamp):
@@ -155,10 +156,11 @@ def _is_grey(images: NDArray[np.uint8]) -> bool:
     return all(np.abs(first.astype(np.int16) - other).max() <= _GREY_TOLERANCE for other in others)
 
 
-def _stamp(path: str | Path) -> str:
+def file_stamps(paths: Iterable[str | Path]) -> Iterator[str]:
     """The change time moves even when a copy restores the modification time."""
-    stat = os.stat(path)  # noqa: PTH116  A Path for each of 600,000 files would take seconds.
-    return f"{path!a} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}\n"
+    for path in paths:
+        stat = os.stat(path)  # noqa: PTH116  A Path for each of 600,000 files would take seconds.
+        yield f"{path!a} {stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns}\n"
 
 
 def _digest(lines: Iterable[str]) -> str:

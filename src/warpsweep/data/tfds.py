@@ -14,7 +14,7 @@ from warpsweep.data.labels import number_classes
 from warpsweep.data.pixels import Encoded
 from warpsweep.data.records import read_examples
 from warpsweep.data.sizes import GROUNDS_SAMPLED, SIZES_SAMPLED, spaced
-from warpsweep.data.stored import Reading, stored_source
+from warpsweep.data.stored import Reading, file_stamps, stored_source
 from warpsweep.data.tfds_folder import prepared_folder
 from warpsweep.errors import InputError, suggest
 
@@ -23,7 +23,9 @@ _UNLABELLED = -1
 
 def read_tfds(config: DataConfig) -> Source:
     folder = prepared_folder(config)
-    return stored_source(config, sorted(folder.iterdir()), lambda: _read(folder, config))
+    return stored_source(
+        config, file_stamps(sorted(folder.iterdir())), lambda: _read(folder, config)
+    )
 
 
 def _read(folder: Path, config: DataConfig) -> Reading:

@@ -33,14 +33,15 @@ def label_images(
     paths: Sequence[Path],
     as_is: bool = False,
     save_inputs: Path | None = None,
+    code: str = "saved",
 ) -> list[Prediction]:
     if not (folders and paths):
         raise InputError("name at least one trial and one image or folder of images")
-    trials = [TrainedTrial.at(path, as_is) for path in {f.resolve(): f for f in folders}.values()]
+    trials = [
+        TrainedTrial.at(path, as_is, code) for path in {f.resolve(): f for f in folders}.values()
+    ]
     classes = _shared_classes(trials)
     files = find_images(paths)
-    for trial in trials:
-        trial.check_module()
     if save_inputs:
         if save_inputs.exists() and (not save_inputs.is_dir() or any(save_inputs.iterdir())):
             raise InputError(f"{save_inputs} is in use. Name a new or empty folder for the inputs")

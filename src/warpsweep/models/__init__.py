@@ -1,8 +1,7 @@
 """The networks, as Linen modules: `module(images, train=...)` maps NHWC images to logits."""
 
-from warpsweep.models.build import build_model, checked_logits
+from warpsweep.models.build import build_model
 from warpsweep.models.cifar import CifarCNN
-from warpsweep.models.importing import blaming_module
 from warpsweep.models.modern import ModernCNN
 from warpsweep.models.simard import SimardCNN, SimardMLP
 
@@ -11,7 +10,5 @@ __all__ = [
     "ModernCNN",
     "SimardCNN",
     "SimardMLP",
-    "blaming_module",
     "build_model",
-    "checked_logits",
 ]

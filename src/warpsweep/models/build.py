@@ -1,20 +1,33 @@
-"""From a model's config to its module, and the contract that every module must keep."""
+"""A Linen or NNX module as two pure functions, and the contract that every module must keep."""
 
-import dataclasses
 import inspect
-from typing import Any
+import math
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import jax
-import jax.numpy as jnp
 from flax import linen as nn
 
 from warpsweep.config import ModelConfig
-from warpsweep.errors import InputError, suggest
-from warpsweep.models.importing import import_target
-from warpsweep.models.layers import activation
+from warpsweep.errors import InputError
+from warpsweep.models.layers import CLASSES, OUTPUTS, activation
+
+Variables = dict[str, Any]  # By collection: `params`, `batch_stats` and any others.
+Kernels = dict[str, tuple[int, bool]]  # By path: its outputs' axis, and whether it is the last.
 
 # For a module that declares one of these with no default, when the config has no value either.
 _FALLBACKS = {"activation": "relu", "dropout": 0.0}
+
+
+class Network(Protocol):
+    def init(self, key: jax.Array, images: jax.Array) -> Variables:
+        """Parameters may be boxed with their axes' names."""
+
+    def apply(
+        self, variables: Variables, images: jax.Array, key: jax.Array | None
+    ) -> tuple[Any, Variables]:
+        """The output, and the collections that changed. It trains if it has a `key`."""
 
 
 class _NamedActivation(str):
@@ -24,51 +37,81 @@ class _NamedActivation(str):
         return activation(self)(x)
 
 
-def build_model(config: ModelConfig, num_classes: int) -> nn.Module:
-    module = import_target(config.target, config.folder_of_module)
-    _check_signature(module, config)
-    fields = {field.name: field for field in dataclasses.fields(module) if field.init}
-    if "num_classes" not in fields:
-        raise InputError(f"model._target_={config.target} needs a field `num_classes: int`")
-    declared = fields.keys() - {"name", "parent", "num_classes"}
-    given = config.module_fields()
-    for name in sorted(given.keys() - declared):
-        raise InputError(_unknown_field(name, declared, config))
-    for name in sorted(declared - given.keys()):
-        if fields[name].default is fields[name].default_factory is dataclasses.MISSING:
-            if name not in _FALLBACKS:
-                raise InputError(f"model.{name} needs a value: {config.target} has no default")
-            given[name] = _FALLBACKS[name]
+def build_model(config: ModelConfig, num_classes: int, image_shape: tuple[int, ...]) -> Network:
+    module, parameters = config.load(), config.parameters()
+    given = config.arguments()
+    for name, value in _FALLBACKS.items():
+        if name in parameters and parameters[name].default is inspect.Parameter.empty:
+            given.setdefault(name, value)
     if "activation" in given:
         given["activation"] = _NamedActivation(given["activation"])
-    return module(num_classes=num_classes, **given)
+    offered = dict.fromkeys(["rngs", "parent", "name"]) | {"num_classes": num_classes}
+    if _is_subclass(module, nn.Module):
+        if "num_classes" not in parameters:
+            raise InputError(f"{config.mention} needs a field `num_classes: int`")
+        try:
+            inspect.signature(module.__call__).bind("self", "x", train=True)
+        except TypeError as error:
+            raise InputError(
+                f"{config.mention} needs the method __call__(self, x, *, train): {error}"
+            ) from None
+        return _Linen(config.with_values(given).bind(**offered)())
+    # NNX does not import beside every version of JAX, so only a user's module may import it.
+    if _is_subclass(module, getattr(sys.modules.get("flax.nnx"), "Module", ())):
+        from warpsweep.models.nnx_network import NnxNetwork
+
+        return NnxNetwork(config.with_values(given).bind(**offered, input_shape=image_shape))
+    raise InputError(f"{config.mention} is not a subclass of flax.linen.Module or flax.nnx.Module")
 
 
-def checked_logits(output: Any, config: ModelConfig, shape: tuple[int, int]) -> jax.Array:
-    """A wrong shape could broadcast against the labels, and train on nonsense in silence."""
-    if getattr(output, "shape", None) != shape:
-        found = f"shape {output.shape}" if hasattr(output, "shape") else type(output).__name__
-        raise InputError(
-            f"model._target_={config.target} must return logits of shape (batch, num_classes), "
-            f"here {shape}, not {found}"
+def _is_subclass(found: object, base: Any) -> bool:
+    return isinstance(found, type) and issubclass(found, base)
+
+
+class _Linen(NamedTuple):
+    module: nn.Module
+
+    def init(self, key: jax.Array, images: jax.Array) -> Variables:
+        return dict(self.module.init(key, images, train=False))
+
+    def apply(
+        self, variables: Variables, images: jax.Array, key: jax.Array | None
+    ) -> tuple[Any, Variables]:
+        if key is None:
+            return self.module.apply(variables, images, train=False), {}
+        # Flax takes a stream that it is not given, such as drop_path, from `params`.
+        rngs = {"dropout": key, "params": jax.random.fold_in(key, 1)}
+        output, changed = self.module.apply(
+            variables, images, train=True, rngs=rngs, mutable=["batch_stats"]
         )
-    return jnp.asarray(output, jnp.float32)
+        return output, dict(changed)
 
 
-def _check_signature(module: type[nn.Module], config: ModelConfig) -> None:
-    try:
-        inspect.signature(module.__call__).bind("self", "x", train=True)
-    except TypeError as error:
-        raise InputError(
-            f"model._target_={config.target} needs the method __call__(self, x, *, train): {error}"
-        ) from None
+def find_kernels(variables: Variables, num_classes: int) -> Kernels:
+    """Flax keeps a kernel's outputs last, unless its layer names the axes otherwise."""
+
+    def is_boxed(leaf: Any) -> bool:
+        return isinstance(leaf, nn.meta.AxisMetadata)
+
+    kernels = {}
+    for path, leaf in jax.tree.leaves_with_path(variables, is_boxed):
+        shape, names = (leaf.value if is_boxed(leaf) else leaf).shape, getattr(leaf, "names", ())
+        if named := [axis for axis, name in enumerate(names) if name in (OUTPUTS, CLASSES)]:
+            kernels[jax.tree_util.keystr(path)] = named[0], CLASSES in names
+        elif len(shape) > 1:
+            is_dense = math.prod(shape[:-2]) == 1  # Or a 1x1 convolution.
+            is_last = is_dense and shape[-1] == num_classes
+            kernels[jax.tree_util.keystr(path)] = len(shape) - 1, is_last
+    return kernels
 
 
-def _unknown_field(name: str, declared: set[str], config: ModelConfig) -> str:
-    options = suggest(name, declared) if declared else "It has none to set."
-    if name == "num_classes":
-        return "model.num_classes comes from the data, and cannot be set"
-    if config.is_built_in:
-        return f"model.{name} is not a setting of model={config.name}. {options}"
-    advice = "" if config.name == "custom" else " model=custom gives a module only what you set."
-    return f"model.{name} would do nothing: {config.target} has no such field. {options}{advice}"
+def map_kernels(
+    function: Callable[[Any, int | None, bool], Any], variables: Variables, kernels: Kernels
+) -> Any:
+    """Over every array, with its entry in `kernels`, or else None and False."""
+    return jax.tree.map_with_path(
+        lambda path, array: function(
+            array, *kernels.get(jax.tree_util.keystr(path), (None, False))
+        ),
+        variables,
+    )

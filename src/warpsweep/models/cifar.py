@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 from flax import linen as nn
 
+from warpsweep.config.types import Activation, Count
 from warpsweep.models.layers import (
     Conv,
     Dense,
@@ -22,10 +23,10 @@ class CifarCNN(nn.Module):
     """Three unpadded convolutions, two of them pooled, then 512 hidden units."""
 
     num_classes: int
-    channels: tuple[int, int, int] = (32, 32, 64)
-    hidden: int = 512
+    channels: tuple[Count, ...] = (32, 32, 64)
+    hidden: Count = 512
     activation: str = "relu"
-    hidden_activation: str = "tanh"
+    hidden_activation: Activation = "tanh"
     dropout: float = 0.25
 
     @nn.compact

@@ -10,6 +10,7 @@ from functools import partial
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
 # Below these, the transforms cost more than the multiplications that they save.
@@ -18,8 +19,11 @@ _FOURIER_MIN_BATCH = 5
 
 
 def convolve(
-    x: jax.Array, kernel: jax.Array, stride: int, extend: tuple[int, int] = (0, 0)
-) -> jax.Array:
+    x: Float[Array, "inputs _height _width batch"],
+    kernel: Float[Array, "outputs size size inputs"],
+    stride: int,
+    extend: tuple[int, int] = (0, 0),
+) -> Float[Array, "outputs _ _ batch"]:
     """Cross-correlate with an (out, size, size, in) kernel.
 
     `extend` is how many more times the last row and the last column are read.

@@ -7,10 +7,12 @@ their outputs first, since XLA's fast matrix product does not take a transposed 
 import math
 from collections.abc import Callable, Sequence
 from functools import reduce
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
+from jaxtyping import Array, Float
 
 from warpsweep.errors import InputError
 from warpsweep.models.convolution import convolve
@@ -18,6 +20,17 @@ from warpsweep.randomness import narrow_bits
 
 Initializer = Callable[[jax.Array, tuple[int, ...]], jax.Array]
 _small_normal = nn.initializers.normal(0.05)  # Both sources' choice.
+# A kernel names the axis of its outputs where that is not the last, as it is in Flax's layers.
+OUTPUTS, CLASSES = "outputs", "classes"
+
+Maps = Float[Array, "_channels _height _width batch"]
+
+
+def outputs_first(init: Initializer, name: str = OUTPUTS) -> Callable[..., Any]:
+    def boxed(key: jax.Array, shape: tuple[int, ...]) -> Any:
+        return nn.Partitioned(init(key, shape), (name, *[None] * (len(shape) - 1)))
+
+    return boxed
 
 
 class Conv(nn.Module):
@@ -30,9 +43,9 @@ class Conv(nn.Module):
     kernel_init: Initializer = _small_normal
 
     @nn.compact
-    def __call__(self, x: jax.Array) -> jax.Array:
+    def __call__(self, x: Maps) -> Maps:
         shape = (self.features, self.size, self.size, x.shape[0])
-        kernel = self.param("kernel", self.kernel_init, shape)
+        kernel = self.param("kernel", outputs_first(self.kernel_init), shape)
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
         return convolve(x, kernel, self.stride, self.extend) + bias[:, None, None, None]
 
@@ -45,9 +58,11 @@ class Dense(nn.Module):
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         inputs = math.prod(x.shape[:-1])
-        kernel = self.param("kernel", _small_normal, (self.features, inputs))
+        init = outputs_first(_small_normal, CLASSES if self.name == "output" else OUTPUTS)
+        kernel = self.param("kernel", init, (self.features, inputs))
         bias = self.param("bias", nn.initializers.zeros, (self.features,))
-        return kernel @ x.reshape(inputs, -1) + bias[:, None]
+        out: jax.Array = kernel @ x.reshape(inputs, -1) + bias[:, None]
+        return out
 
 
 class Dropout(nn.Module):
@@ -64,7 +79,7 @@ class Dropout(nn.Module):
         return jnp.where(kept, x * (levels / (levels - dropped_levels)), 0)
 
 
-def max_pool(x: jax.Array) -> jax.Array:
+def max_pool(x: Maps) -> Maps:
     """2x2 pooling of the two middle axes, which leaves a side of one pixel as it is.
 
     The gradient of `reduce_window` is slow on the CPU. This one keeps only where each maximum was.
@@ -94,7 +109,7 @@ def max_pool(x: jax.Array) -> jax.Array:
     return pooled
 
 
-def batch_last(images: jax.Array) -> jax.Array:
+def batch_last(images: Float[Array, "n height width c"]) -> Float[Array, "c height width n"]:
     return jnp.swapaxes(images, 0, 3)
 
 

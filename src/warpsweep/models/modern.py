@@ -1,14 +1,16 @@
 """A small BatchNorm net for any image size, after Jordan's airbench (arXiv 2404.00498)."""
 
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
+from pydantic import Field, StrictBool
 
+from warpsweep.config.types import Count
 from warpsweep.errors import InputError
-from warpsweep.models.layers import Dense, Dropout, activation, max_pool
+from warpsweep.models.layers import Dense, Dropout, activation, max_pool, outputs_first
 from warpsweep.models.whitening import PatchWhitening
 from warpsweep.models.winograd import convolve_by_winograd
 
@@ -23,10 +25,10 @@ class ModernCNN(nn.Module):
     """
 
     num_classes: int
-    channels: tuple[int, ...] = (32, 64, 128)
-    patch: int = 4
-    stride: int = 2
-    whiten: bool = True
+    channels: tuple[Count, ...] = (32, 64, 128)
+    patch: Annotated[Count, Field(le=16)] = 4
+    stride: Count = 2
+    whiten: StrictBool = True
     activation: str = "gelu"
     dropout: float = 0.0
 
@@ -74,7 +76,9 @@ class _Conv3x3(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        kernel = self.param("kernel", _partial_identity, (self.features, 3, 3, x.shape[2]))
+        kernel = self.param(
+            "kernel", outputs_first(_partial_identity), (self.features, 3, 3, x.shape[2])
+        )
         if jax.default_backend() == "cpu":
             return convolve_by_winograd(x, kernel)
         # An accelerator's library chooses its own method, and its short floats would not do here.

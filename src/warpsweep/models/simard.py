@@ -3,6 +3,7 @@
 import jax
 from flax import linen as nn
 
+from warpsweep.config.types import Count
 from warpsweep.models.layers import Conv, Dense, Dropout, activation, batch_last, check_fit
 
 
@@ -10,8 +11,8 @@ class SimardCNN(nn.Module):
     """29x29 -> 5 maps of 13x13 -> 50 maps of 5x5 -> 100 hidden units -> classes."""
 
     num_classes: int
-    channels: tuple[int, int] = (5, 50)
-    hidden: int = 100
+    channels: tuple[Count, ...] = (5, 50)
+    hidden: Count = 100
     activation: str = "tanh"
     dropout: float = 0.0
 
@@ -32,7 +33,7 @@ class SimardMLP(nn.Module):
     """Pixels -> 800 hidden units -> classes."""
 
     num_classes: int
-    hidden: int = 800
+    hidden: Count = 800
     activation: str = "tanh"
     dropout: float = 0.0
 

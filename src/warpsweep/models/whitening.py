@@ -1,10 +1,13 @@
 """A frozen first layer that decorrelates patches, on (height, width, channels, batch) arrays."""
 
 import math
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
+
+from warpsweep.models.layers import OUTPUTS
 
 # Added to each direction's variance, as a share of their mean, so that noise is not blown up.
 _VARIANCE_FLOOR = 5e-4
@@ -32,7 +35,7 @@ class PatchWhitening(nn.Module):
         whitened: jax.Array = stacked @ patches + fitted["bias"][:, None]
         return whitened
 
-    def _fit(self, patches: jax.Array) -> dict[str, jax.Array]:
+    def _fit(self, patches: jax.Array) -> dict[str, Any]:
         rows = patches.mT.reshape(-1, patches.shape[2])
         mean = rows.mean(axis=0)
         covariance = jnp.matmul((rows - mean).T, rows - mean, precision="highest") / len(rows)
@@ -42,7 +45,10 @@ class PatchWhitening(nn.Module):
         leading = scaled.T[::-1][: self.components]
         filters = jnp.vstack([leading, -leading])
         kernel = filters.reshape(len(filters), self.size, self.size, -1)
-        return {"kernel": kernel, "bias": -filters @ mean}
+        return {
+            "kernel": nn.Partitioned(kernel, (OUTPUTS, None, None, None)),
+            "bias": -filters @ mean,
+        }
 
 
 def _patches(x: jax.Array, size: int, stride: int) -> jax.Array:

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import Array, Float
 from numpy.typing import NDArray
 
 from warpsweep.models.convolution import times_constant
@@ -31,7 +32,9 @@ class _Axis(NamedTuple):
     tiles: int
 
 
-def convolve_by_winograd(x: jax.Array, kernel: jax.Array) -> jax.Array:
+def convolve_by_winograd(
+    x: Float[Array, "height width inputs batch"], kernel: Float[Array, "outputs 3 3 inputs"]
+) -> Float[Array, "height width outputs batch"]:
     """Cross-correlate with an (out, 3, 3, in) kernel, with zeros beyond the edges."""
     height, width, channels, batch = x.shape
     down, across = _axis(height), _axis(width)

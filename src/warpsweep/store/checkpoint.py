@@ -4,6 +4,7 @@ import hashlib
 import logging
 import shutil
 import sys
+from functools import partial
 from typing import Any
 
 import jax
@@ -33,7 +34,7 @@ def save_checkpoint(folder: TrialFolder, step: int, state: Any) -> None:
         if not path.exists():
             folder.sync_metrics()
             with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
-                checkpointer.save(path, state)
+                checkpointer.save(path, jax.tree.map(_plain, state))
     finally:
         _remove_all_but_latest(folder)
 
@@ -47,16 +48,43 @@ def _remove_all_but_latest(folder: TrialFolder) -> None:
 
 
 def load_checkpoint(folder: TrialFolder, like: Any = None) -> Any:
-    """The latest state, as NumPy arrays: in the structure of `like`, or else in dicts and lists."""
+    """The latest state, as NumPy arrays: in the structure of `like`, or else in dicts and lists.
+
+    Arrays are found by their paths, so those that only an earlier format had are passed over.
+    """
     if not (steps := folder.checkpoint_steps()):
         raise InputError(f"{folder.path} has no checkpoint")
     path = folder.checkpoint.absolute() / str(steps[-1])
     try:
         with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
-            return checkpointer.restore(utf8_alias(path), like)
+            stored = checkpointer.restore(utf8_alias(path))
+        arrays = {_name(place): array for place, array in jax.tree.leaves_with_path(stored)}
+        return stored if like is None else jax.tree.map_with_path(partial(_fitted, arrays), like)
     except Exception as error:  # Orbax passes on the errors of several libraries.
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is damaged, or does not fit the model: {cause}") from error
+
+
+def _fitted(arrays: dict[str, Any], place: Any, like: Any) -> Any:
+    array: Any = np.asarray(arrays[_name(place)])
+    if array.shape != _plain(like).shape:
+        raise ValueError(f"{_name(place)} has the shape {array.shape}, not {like.shape}")
+    return (
+        jax.random.wrap_key_data(array, impl=jax.random.key_impl(like)) if _is_key(like) else array
+    )
+
+
+def _name(place: Any) -> str:
+    return jax.tree_util.keystr(place, simple=True, separator="/")
+
+
+def _is_key(array: Any) -> bool:
+    """An optimizer that adds noise keeps a random key, which NumPy cannot hold."""
+    return bool(jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key))
+
+
+def _plain(array: Any) -> Any:
+    return np.asarray(jax.random.key_data(array) if _is_key(array) else array)
 
 
 def params_sha256(params: Any) -> str:

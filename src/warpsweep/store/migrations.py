@@ -1,6 +1,11 @@
 """What earlier releases stored, as this one would have stored it. No file is ever rewritten."""
 
+import json
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
+
+from warpsweep.config.code import code_digest
 
 # Format 1 had none of these keys. They are spelt out so that overrides can name them.
 _FITTED = {"fit": "stretch", "split_version": 1}
@@ -12,4 +17,22 @@ def migrate_config(stored: Any) -> Any:
         case {"data": {"source": str(source)} as data}:
             lacking = {k: v for k, v in _FORMAT_1_DATA.get(source, {}).items() if k not in data}
             return stored | {"data": data | lacking}
+    return stored
+
+
+def released_digests(trial: Path) -> dict[str, str]:
+    """By name, the user's files that format 1 listed among a trial's versions."""
+    for name in ("result.json", ".standing.json"):
+        with suppress(OSError, ValueError, KeyError, TypeError, AttributeError):
+            record = json.loads((trial / name).read_bytes())
+            if digests := {k: v for k, v in record["versions"].items() if k.endswith(".py")}:
+                return digests
+    return {}
+
+
+def migrate_code(stored: Any, trial: Path) -> Any:
+    """Format 1 kept the digest of a user's model beside the result, and not in the config."""
+    match stored:
+        case {"model": {"_folder_": str()} as model} if "_code_" not in model:
+            return stored | {"model": model | {"_code_": code_digest(released_digests(trial))}}
     return stored

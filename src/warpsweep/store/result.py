@@ -6,7 +6,8 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 
-class Result(BaseModel, allow_inf_nan=False):
+class Result(BaseModel, allow_inf_nan=False, extra="allow"):
+    __pydantic_extra__: dict[str, float | None] = Field(init=False)  # val_NAME and test_NAME.
     format: Literal[1, 2] = 2
     status: Literal["finished", "diverged", "pruned", "failed"]
     epochs: int = Field(ge=0)
@@ -24,6 +25,10 @@ class Result(BaseModel, allow_inf_nan=False):
     versions: dict[str, str]
     device: str
     threads: int = Field(ge=1)
+
+    def score(self, key: str) -> float | None:
+        """Such as `val_macro_f1`. None where the trial has none."""
+        return getattr(self, key, None)
 
 
 def comparable_data(results: Iterable[Result]) -> dict[str, str]:

@@ -18,6 +18,7 @@ from pydantic import BaseModel, TypeAdapter
 from warpsweep.config import Config, parse_config
 from warpsweep.data import Preprocessor
 from warpsweep.errors import InputError
+from warpsweep.store.code import save_code
 from warpsweep.store.files import (
     atomic,
     notice_damage,
@@ -26,7 +27,7 @@ from warpsweep.store.files import (
     to_yaml,
     write_record,
 )
-from warpsweep.store.migrations import migrate_config
+from warpsweep.store.migrations import migrate_code, migrate_config
 from warpsweep.store.result import Result, RunIdentity
 
 _OVERRIDES = TypeAdapter(list[str])
@@ -78,6 +79,7 @@ class TrialFolder:
         for name, content in {**hydra_files, "overrides.yaml": to_yaml(list(overrides))}.items():
             with atomic(self.path / ".hydra" / name, durable=False) as file:
                 file.write(content)
+        save_code(self.path, config)
         with atomic(self.path / "config.yaml") as file:
             file.write(to_yaml(config.as_dict()))
 
@@ -94,7 +96,7 @@ class TrialFolder:
     def read_config(self) -> Config:
         path = self.path / "config.yaml"
         try:
-            return parse_config(migrate_config(read_yaml(path)))
+            return parse_config(migrate_code(migrate_config(read_yaml(path)), self.path))
         except (InputError, yaml.YAMLError, ValueError) as error:
             raise InputError(f"{path} is not a trial's config: {error}") from None
 

@@ -36,7 +36,6 @@ class Inputs:
     def __init__(self, earlier: Sequence[Trial]) -> None:
         """`earlier` are the trials that the folder held before this command."""
         self._earlier = earlier
-        _notice_edited_modules(earlier)
         self.summaries: dict[DataConfig, DataSummary] = {}
         self._small_epochs: set[int] = set()
         self._holders: dict[tuple[DataConfig, PreprocessConfig], TrialFolder] = {
@@ -123,23 +122,6 @@ def _check(config: Config, summary: DataSummary) -> None:
     check_preprocess(config.preprocess, summary.train_shape[1:])
     if config.train.steps_per_epoch(available) * config.train.epochs >= 2**31:
         raise InputError(f"train.epochs={config.train.epochs} is past the limit of 2**31 steps")
-
-
-def _notice_edited_modules(earlier: Sequence[Trial]) -> None:
-    """Not refused, since the edit may be to a comment or to another class."""
-    edited = {
-        name: trial.folder.path
-        for trial in earlier
-        for name, now in trial.config.model.source_versions().items()
-        if trial.folder.checkpoint_steps()
-        and (standing := trial.folder.read_standing())
-        and standing.versions.get(name, now) != now
-    }
-    for name, path in edited.items():
-        log.warning(
-            f"{name} has been edited since {path} began. If that changed the network, these "
-            "results mix two networks: go back to the earlier file, or start in a new folder"
-        )
 
 
 def _has_other_data(folder: TrialFolder, summary: DataSummary) -> bool:

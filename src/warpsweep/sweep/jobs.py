@@ -125,7 +125,7 @@ def resolve_trial(composed: DictConfig, hydra: Any) -> Trial:
         if key != "hydra"
     }
     folder = TrialFolder(Path(hydra.runtime.output_dir))
-    return Trial(parse_config(values), folder, tuple(overrides))
+    return Trial(parse_config(values).with_current_code(), folder, tuple(overrides))
 
 
 def _check_grid(trials: Sequence[Trial], root: Path) -> None:
@@ -142,7 +142,7 @@ def _check_grid(trials: Sequence[Trial], root: Path) -> None:
 def refuse_idle_schedule_keys(trials: Sequence[Trial]) -> None:
     """`++` insists on one, as a report does to give a config exactly."""
     given = {line.partition("=")[0] for trial in trials for line in trial.overrides}
-    used = {trial.config.optimizer.schedule for trial in trials}
+    used = {trial.config.optimizer.schedule.target for trial in trials}
     for key, schedule in SCHEDULE_OF.items():
         if key in given and schedule not in used:
             raise InputError(f"{key} has no effect without optimizer.schedule={schedule}")

@@ -1,5 +1,6 @@
 """Train a pack in a worker, from its trials' checkpoints, and record each in its folder."""
 
+import math
 import time
 from contextlib import ExitStack
 
@@ -16,7 +17,7 @@ from warpsweep.sweep.lease import LeaseWatch
 from warpsweep.sweep.packs import Pack
 from warpsweep.sweep.workers import told_to_stop
 from warpsweep.training.loop import EpochEnd, Outcome, PackLoop
-from warpsweep.training.step import TrialState
+from warpsweep.training.step import TrainState
 
 _LOOK_SECONDS = 0.25
 # Training goes on for this many times as long as the last save took, so saves cost 2% at most.
@@ -46,6 +47,7 @@ class PackRun:
             preprocessor = self._folders[0].read_preprocessor()
             self._loop = PackLoop(
                 configs,
+                [self._pack.programs[trial.key_without_seed] for trial in trials],
                 dataset,
                 preprocessor,
                 vectorize=self._pack.vectorize,
@@ -80,10 +82,12 @@ class PackRun:
                 case Outcome():
                     self._record(event)
 
-    def _restore(self, index: int) -> TrialState:
+    def _restore(self, index: int) -> TrainState:
         folder, state = self._folders[index], self._loop.first_state(index)
         if folder.checkpoint_steps():
-            state = load_checkpoint(folder, like=jax.device_get(state))
+            # The settings come from the config, whatever an earlier format stored.
+            stored = load_checkpoint(folder, like=state._replace(settings={}))
+            state = stored._replace(settings=state.settings)
         folder.rewind_metrics(max(0, int(state.step) - 1) // self._loop.steps_per_epoch)
         return state
 
@@ -124,8 +128,7 @@ class PackRun:
             update={
                 "status": "diverged" if outcome.diverged else "finished",
                 "epochs": outcome.epochs,
-                "val_accuracy": outcome.val_accuracy,
-                "test_accuracy": outcome.test_accuracy,
+                **{key: x if math.isfinite(x) else None for key, x in outcome.scores.items()},
                 "params_sha256": params_sha256(outcome.state.params),
             }
         )

@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from warpsweep.config import Config, Resources
+from warpsweep.config import Resources
 from warpsweep.errors import InputError
 from warpsweep.store import Result, TrialFolder
 from warpsweep.sweep.lease import Lease
 from warpsweep.sweep.trial import Trial
+from warpsweep.training.program import Program
 
 # On the CPU, 16 trials already make their shared batches a negligible cost.
 _CPU_PACK_SIZE = 16
@@ -36,19 +37,21 @@ class Pack:
     checkpoint_seconds: float | None
     unfinished: Mapping[TrialFolder, Result]  # What is known before training, as `failed`.
     lease: Lease
+    programs: Mapping[str, Program]  # By `Trial.key_without_seed`.
     number: int = 0
 
 
 class Capacity(NamedTuple):
     workers: int
     vectorize: bool
-    pack_sizes: Mapping[str, int]  # The most trials a pack, by `Config.program_key`.
+    pack_sizes: Mapping[str, int]  # The most trials a pack, by `Program.key`.
+    programs: Mapping[str, Program]  # By `Trial.key_without_seed`.
 
 
 def plan_capacity(
-    footprints: Mapping[str, tuple[int, int]], machine: Machine, cpu_workers: int, asked: Resources
+    programs: Mapping[str, Program], machine: Machine, cpu_workers: int, asked: Resources
 ) -> Capacity:
-    """`footprints` holds one trial's lasting and working bytes for each `Config.program_key`."""
+    footprints = {one.key: (one.state_bytes, one.working_bytes) for one in programs.values()}
     on_cpu = machine.platform == "cpu"
     memory = int(machine.memory * _USABLE_MEMORY)
     largest = max(state + working for state, working in footprints.values())
@@ -69,7 +72,7 @@ def plan_capacity(
         key: min(most, memory // (state + working) if vectorize else (memory - working) // state)
         for key, (state, working) in footprints.items()
     }
-    return Capacity(workers, vectorize, sizes)
+    return Capacity(workers, vectorize, sizes, programs)
 
 
 def plan_packs(trials: Sequence[Trial], capacity: Capacity) -> list[list[Trial]]:
@@ -78,10 +81,11 @@ def plan_packs(trials: Sequence[Trial], capacity: Capacity) -> list[list[Trial]]
     Under vmap, a pack shares one program. Without it, trials gain from a pack only by sharing
     batches, so a pack is one stream, whatever its models and optimizers.
     """
-    shared = Config.program_key if capacity.vectorize else Config.stream_key
+    program = {trial: capacity.programs[trial.key_without_seed].key for trial in trials}
     groups: dict[str, list[Trial]] = {}
     for trial in trials:
-        groups.setdefault(shared(trial.config), []).append(trial)
+        shared = program[trial] if capacity.vectorize else trial.config.stream_key()
+        groups.setdefault(shared, []).append(trial)
 
     # Lay the groups in a row, give each worker an equal stretch, and cut at the joins too.
     row = [(key, trial) for key, members in groups.items() for trial in members]
@@ -91,7 +95,7 @@ def plan_packs(trials: Sequence[Trial], capacity: Capacity) -> list[list[Trial]]
 
     packs = []
     for piece in pieces.values():
-        most = min(capacity.pack_sizes[trial.config.program_key()] for trial in piece)
+        most = min(capacity.pack_sizes[program[trial]] for trial in piece)
         count = math.ceil(len(piece) / most)
         edges = [len(piece) * part // count for part in range(count + 1)]
         packs += [piece[start:end] for start, end in pairwise(edges)]

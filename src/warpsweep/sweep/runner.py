@@ -14,6 +14,7 @@ from warpsweep.sweep.mirroring import Mirroring
 from warpsweep.sweep.packs import Pack, plan_packs
 from warpsweep.sweep.progress import counted_off
 from warpsweep.sweep.trial import Trial
+from warpsweep.training.program import Program
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +29,7 @@ class Runner:
         self._executor = open_executor(resources, threads, most_trials)
         self._dispatcher = Dispatcher(self._executor, lease, mirror)
         self._pack_sizes: dict[str, int] = {}
+        self._programs: dict[str, Program] = {}
         self._had_failed: set[TrialFolder] = set()
 
     def __enter__(self) -> Self:
@@ -42,12 +44,13 @@ class Runner:
         programs = {
             key: (trial.config, inputs.summaries[trial.config.data])
             for trial in trials
-            if (key := trial.config.program_key()) not in self._pack_sizes
+            if (key := trial.key_without_seed) not in self._programs
         }
         if programs:
             self._machine, capacity = self._executor.survey(programs, self._lease)
             self._pack_sizes |= capacity.pack_sizes
-            self._capacity = capacity._replace(pack_sizes=self._pack_sizes)
+            self._programs |= capacity.programs
+            self._capacity = capacity._replace(pack_sizes=self._pack_sizes, programs=self._programs)
 
     def prepare(self, trials: Sequence[Trial]) -> None:
         """For checked trials whose folders exist, and that failed or have not ended."""
@@ -76,7 +79,14 @@ class Runner:
         shared = self._capacity.vectorize, self._resources.checkpoint_seconds
         self._dispatcher.run(
             [
-                Pack(group, until_epoch, *shared, self._all_unfinished(group), self._lease)
+                Pack(
+                    group,
+                    until_epoch,
+                    *shared,
+                    self._all_unfinished(group),
+                    self._lease,
+                    {t.key_without_seed: self._programs[t.key_without_seed] for t in group},
+                )
                 for group in groups
             ]
         )
@@ -96,7 +106,7 @@ class Runner:
             split_fingerprint=summary.split_fingerprint,
             copies_left_out=dict(summary.copies_left_out),
             data_notes=summary.notes,
-            versions=self._machine.versions | trial.config.model.source_versions(),
+            versions=self._machine.versions,
             device=self._machine.device_kind,
             threads=self._threads,
         )

@@ -11,9 +11,10 @@ from warpsweep.config import Config
 from warpsweep.sweep.failures import Failure
 from warpsweep.sweep.inputs import DataSummary
 from warpsweep.sweep.packs import Machine, Pack
+from warpsweep.training.program import Program
 
-Programs = Mapping[str, tuple[Config, DataSummary]]  # One example of each `Config.program_key`.
-Footprints = dict[str, tuple[int, int]]
+Programs = Mapping[str, tuple[Config, DataSummary]]  # By `Trial.key_without_seed`.
+Footprints = dict[str, Program]
 
 _RECORDED_PACKAGES = ("warpsweep", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
@@ -37,12 +38,11 @@ def describe_machine() -> Machine:
 
 
 def measure(programs: Programs) -> Footprints:
-    """The footprint of each program. A model that does not fit its data raises `InputError`."""
-    from warpsweep.training.footprint import footprint
+    """The program of each config. A component that does not fit its data raises `InputError`."""
+    from warpsweep.training.tracing import trace_program
 
-    # Plain tuples: unpickling a `Footprint` would import JAX in the parent.
     return {
-        key: footprint(config, data.train_shape, len(data.classes))[:]
+        key: trace_program(config, data.train_shape, len(data.classes))
         for key, (config, data) in programs.items()
     }
 

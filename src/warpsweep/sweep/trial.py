@@ -6,6 +6,7 @@ from typing import Self
 
 from warpsweep.config import Config
 from warpsweep.store import TrialFolder
+from warpsweep.store.code import with_saved_code
 
 
 @dataclass(frozen=True, eq=False)
@@ -17,7 +18,9 @@ class Trial:
 
     @classmethod
     def read(cls, folder: TrialFolder) -> Self:
-        return cls(folder.read_config(), folder, folder.read_overrides())
+        return cls(
+            with_saved_code(folder.path, folder.read_config()), folder, folder.read_overrides()
+        )
 
     @cached_property
     def key(self) -> str:

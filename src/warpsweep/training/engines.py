@@ -1,29 +1,31 @@
 """Two ways to run the same pure functions over the trials of a pack."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from warpsweep.data import Preprocessor, Split
-from warpsweep.training.batches import Batch, Feeder, Stream
-from warpsweep.training.step import Learner, Scores, TrialState
-from warpsweep.training.threads import ON_ONE_CORE, side_by_side
+from warpsweep.training.batches import Batch, DataLoader, Settings
+from warpsweep.training.scorer import Scores
+from warpsweep.training.step import Trainer, TrainState
+from warpsweep.training.threads import ON_ONE_CORE, parallel_map
 
 
-class Feed(NamedTuple):
+class PackData(NamedTuple):
     """What the trials of a pack have in common. The arrays are on the device."""
 
-    feeder: Feeder
+    loader: DataLoader
     train: Split
     preprocessor: Preprocessor
 
 
-class Member(NamedTuple):
-    learner: Learner
-    state: TrialState
+class LiveTrial(NamedTuple):
+    trainer: Trainer
+    state: TrainState
     stream: int  # An index into the engine's streams.
 
 
@@ -38,110 +40,130 @@ class Engine(Protocol):
     def losses(self) -> Any:
         """Each trial's summed loss in this epoch so far."""
 
-    def score(self, images: jax.Array, labels: Any) -> Any:
-        """`Scores` with a row for each trial."""
+    def score(self, images: jax.Array, labels: Any) -> Scores:
+        """With a row for each trial."""
 
-    def states(self) -> list[TrialState]:
+    def states(self) -> list[TrainState]:
         """The states as they stand, valid until the next `advance`."""
 
 
-_shuffle = jax.jit(Feeder.shuffle, static_argnums=0)
-_make_batches = jax.jit(Feeder.make_batches, static_argnums=0)
-_advance_in_one_call = jax.jit(Learner.advance, static_argnums=0, donate_argnums=1)
-_update_on = jax.jit(Learner.update_on, static_argnums=0, donate_argnums=1)
-_gradient = jax.jit(Learner.gradient, static_argnums=0, compiler_options=ON_ONE_CORE)
-_descend = jax.jit(Learner.descend, static_argnums=0, donate_argnums=1)
-_score = jax.jit(Learner.score, static_argnums=0, compiler_options=ON_ONE_CORE)
+_shuffle = jax.jit(DataLoader.shuffle, static_argnums=0)
+_make_batches = jax.jit(DataLoader.make_batches, static_argnums=0)
+_train_steps = jax.jit(Trainer.train_steps, static_argnums=0, donate_argnums=1)
+_train_step_at = jax.jit(Trainer.train_step_at, static_argnums=0, donate_argnums=1)
+_gradient = jax.jit(Trainer.gradient, static_argnums=0, compiler_options=ON_ONE_CORE)
+_apply_gradients = jax.jit(Trainer.apply_gradients, static_argnums=0, donate_argnums=1)
+_eval_step = jax.jit(Trainer.eval_step, static_argnums=0, compiler_options=ON_ONE_CORE)
+
+
+@lru_cache(maxsize=1024)
+def _on_device(number: int) -> jax.Array:
+    """The loop forbids implicit transfers."""
+    array: jax.Array = jax.device_put(np.int32(number))
+    return array
 
 
 @partial(jax.jit, static_argnums=2)
-def _microbatches(batches: Batch, index: int, count: int) -> list[Batch]:
+def _microbatches(batches: Batch, index: jax.Array, count: int) -> list[Batch]:
     stacked = batches.at(index).cut(count)
     return [stacked.at(part) for part in range(count)]
 
 
-def _update_by_parts(
-    learner: Learner, trial: TrialState, parts: list[Batch], threads: int
-) -> TrialState:
-    gradients = side_by_side(
-        lambda index: _gradient(learner, trial, parts[index], index), range(len(parts)), threads
+def _step_by_parts(
+    trainer: Trainer, state: TrainState, parts: list[Batch], threads: int
+) -> TrainState:
+    gradients = parallel_map(
+        lambda n: _gradient(trainer, state, parts[n], _on_device(n)), range(len(parts)), threads
     )
-    updated: TrialState = _descend(learner, trial, list(gradients))
+    updated: TrainState = _apply_gradients(trainer, state, list(gradients))
     return updated
 
 
 def _advance(
-    learner: Learner, trial: TrialState, batches: Batch, count: int, threads: int
-) -> TrialState:
-    if (parts := learner.train.microbatches) > 1:
-        for index in range(count):
-            trial = _update_by_parts(learner, trial, _microbatches(batches, index, parts), threads)
-    elif learner.model.is_built_in:
-        trial = _advance_in_one_call(learner, trial, batches, count)
-    else:
+    trainer: Trainer, state: TrainState, batches: Batch, count: int, threads: int
+) -> TrainState:
+    if (parts := trainer.microbatches) > 1:
+        for index in map(_on_device, range(count)):
+            state = _step_by_parts(trainer, state, _microbatches(batches, index, parts), threads)
+    elif trainer.program.has_convolution:
         # On the CPU, XLA's own convolution is 10 to 60 times slower inside a compiled loop.
-        for index in range(count):
-            trial = _update_on(learner, trial, batches, index)
-    return trial
+        for index in map(_on_device, range(count)):
+            state = _train_step_at(trainer, state, batches, index)
+    else:
+        state = _train_steps(trainer, state, batches, _on_device(count))
+    return state
 
 
 class LoopEngine:
     """For the CPU: each trial runs alone, so its bits cannot depend on its pack."""
 
     def __init__(
-        self, feed: Feed, streams: Sequence[Stream], members: Sequence[Member], threads: int = 1
+        self,
+        data: PackData,
+        streams: Sequence[Settings],
+        trials: Sequence[LiveTrial],
+        threads: int = 1,
     ) -> None:
-        self._feed, self._streams, self._members, self._threads = feed, streams, members, threads
+        self._data, self._trials, self._threads = data, trials, threads
+        self._streams = jax.device_put(list(streams))
 
     def shuffle(self, epoch: int) -> None:
-        self._orders = [_shuffle(self._feed.feeder, stream, epoch) for stream in self._streams]
+        loader = self._data.loader
+        self._orders = [_shuffle(loader, stream, _on_device(epoch)) for stream in self._streams]
 
     def advance(self, first_step: int, count: int) -> None:
-        feeder, train, preprocessor = self._feed
+        loader, train, preprocessor = self._data
         batches = [
-            _make_batches(feeder, stream, order, train, preprocessor, first_step)
+            _make_batches(loader, stream, order, train, preprocessor, _on_device(first_step))
             for stream, order in zip(self._streams, self._orders, strict=True)
         ]
-        self._members = [
-            Member(learner, _advance(learner, state, batches[stream], count, self._threads), stream)
-            for learner, state, stream in self._members
+        self._trials = [
+            LiveTrial(trainer, _advance(trainer, state, batches[n], count, self._threads), n)
+            for trainer, state, n in self._trials
         ]
 
     def losses(self) -> Any:
-        return [member.state.totals.loss for member in self._members]
+        return [trial.state.totals.loss for trial in self._trials]
 
-    def score(self, images: jax.Array, labels: Any) -> Any:
-        rows = [_score(learner, state, images, labels) for learner, state, _ in self._members]
-        return Scores(*zip(*rows, strict=True))
+    def score(self, images: jax.Array, labels: Any) -> Scores:
+        labels = jax.device_put(labels)
+        rows = [_eval_step(trainer, state, images, labels) for trainer, state, _ in self._trials]
+        stacked: Scores = jax.tree.map(lambda *column: np.stack(column), *rows)
+        return stacked
 
-    def states(self) -> list[TrialState]:
-        return [member.state for member in self._members]
+    def states(self) -> list[TrainState]:
+        return [trial.state for trial in self._trials]
 
 
 class VmapEngine:
     """For accelerators: the whole pack is one program, which fills a device that one net cannot."""
 
-    def __init__(self, feed: Feed, streams: Sequence[Stream], members: Sequence[Member]) -> None:
-        self._feed, self._streams = feed, _stack(list(streams))
-        (self._learner,) = {member.learner for member in members}
-        self._states = _stack([member.state for member in members])
-        self._stream_of = jnp.array([member.stream for member in members])
+    def __init__(
+        self, data: PackData, streams: Sequence[Settings], trials: Sequence[LiveTrial]
+    ) -> None:
+        self._data, self._streams = data, _stack(list(streams))
+        (self._trainer,) = {trial.trainer for trial in trials}
+        self._states = _stack([trial.state for trial in trials])
+        self._stream_of = jnp.array([trial.stream for trial in trials])
 
     def shuffle(self, epoch: int) -> None:
-        self._orders = _shuffle_all(self._feed.feeder, self._streams, epoch)
+        self._orders = _shuffle_all(self._data.loader, self._streams, _on_device(epoch))
 
     def advance(self, first_step: int, count: int) -> None:
-        feeder, *data = self._feed
-        batches = _make_all_batches(feeder, self._streams, self._orders, *data, first_step)
-        self._states = _advance_all(self._learner, self._states, batches, self._stream_of, count)
+        loader, *shared = *self._data, _on_device(first_step)
+        batches = _make_all_batches(loader, self._streams, self._orders, *shared)
+        self._states = _train_all(
+            self._trainer, self._states, batches, self._stream_of, _on_device(count)
+        )
 
     def losses(self) -> Any:
         return self._states.totals.loss
 
-    def score(self, images: jax.Array, labels: Any) -> Any:
-        return _score_all(self._learner, self._states, images, labels)
+    def score(self, images: jax.Array, labels: Any) -> Scores:
+        scores: Scores = _eval_all(self._trainer, self._states, images, labels)
+        return scores
 
-    def states(self) -> list[TrialState]:
+    def states(self) -> list[TrainState]:
         return list(_unstack(self._states))
 
 
@@ -151,31 +173,33 @@ def _stack(trees: list[Any]) -> Any:
 
 
 @jax.jit
-def _unstack(trials: TrialState) -> list[TrialState]:
-    leaves, structure = jax.tree.flatten(trials)
+def _unstack(states: TrainState) -> list[TrainState]:
+    leaves, structure = jax.tree.flatten(states)
     return [jax.tree.unflatten(structure, row) for row in zip(*leaves, strict=True)]
 
 
 @partial(jax.jit, static_argnums=0)
-def _shuffle_all(feeder: Feeder, streams: Stream, epoch: int) -> jax.Array:
-    return jax.vmap(feeder.shuffle, in_axes=(0, None))(streams, epoch)
+def _shuffle_all(loader: DataLoader, streams: Settings, epoch: jax.Array) -> jax.Array:
+    return jax.vmap(loader.shuffle, in_axes=(0, None))(streams, epoch)
 
 
 @partial(jax.jit, static_argnums=0)
-def _make_all_batches(feeder: Feeder, streams: Stream, orders: jax.Array, *shared: Any) -> Batch:
-    return jax.vmap(lambda s, order: feeder.make_batches(s, order, *shared))(streams, orders)
+def _make_all_batches(
+    loader: DataLoader, streams: Settings, orders: jax.Array, *shared: Any
+) -> Batch:
+    return jax.vmap(lambda s, order: loader.make_batches(s, order, *shared))(streams, orders)
 
 
 @partial(jax.jit, static_argnums=0, donate_argnums=1)
-def _advance_all(
-    learner: Learner, trials: TrialState, batches: Batch, stream_of: jax.Array, count: int
-) -> TrialState:
-    def advance(trial: TrialState, stream: jax.Array) -> TrialState:
-        return learner.advance(trial, Batch(*(part[stream] for part in batches)), count)
+def _train_all(
+    trainer: Trainer, states: TrainState, batches: Batch, stream_of: jax.Array, count: jax.Array
+) -> TrainState:
+    def train(state: TrainState, stream: jax.Array) -> TrainState:
+        return trainer.train_steps(state, Batch(*(part[stream] for part in batches)), count)
 
-    return jax.vmap(advance)(trials, stream_of)
+    return jax.vmap(train)(states, stream_of)
 
 
 @partial(jax.jit, static_argnums=0)
-def _score_all(learner: Learner, trials: TrialState, *examples: jax.Array) -> Scores:
-    return jax.vmap(lambda trial: learner.score(trial, *examples))(trials)
+def _eval_all(trainer: Trainer, states: TrainState, *examples: jax.Array) -> Scores:
+    return jax.vmap(lambda state: trainer.eval_step(state, *examples))(states)

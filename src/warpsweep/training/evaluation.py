@@ -2,17 +2,23 @@
 
 import math
 from collections.abc import Callable, Iterator
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from warpsweep.config import Component, Config
 from warpsweep.data import Preprocessor, Split
+from warpsweep.models.build import Kernels, Variables, map_kernels
 from warpsweep.training.batches import network_input
 from warpsweep.training.engines import Engine
-from warpsweep.training.step import Scores
-from warpsweep.training.threads import side_by_side
+from warpsweep.training.scorer import Scores, measure
+from warpsweep.training.task import Classification
+from warpsweep.training.threads import parallel_map
 
 _VALUES_A_BATCH = 2**19
 # Small images gain nothing from more, and their activations would fall out of the cache.
@@ -22,6 +28,8 @@ _BATCHES_A_BLOCK = 10
 # With no backward pass, so many take about the memory of one training step.
 _BATCHES_AT_ONCE = 4
 _MISTAKES_KEPT = 32
+
+_reducers: dict[object, dict[str, Callable[[Any], Any]]] = {}
 
 
 def scoring_batch_size(image_shape: tuple[int, ...]) -> int:
@@ -38,12 +46,51 @@ def score_split(
     threads: int = 1,
 ) -> list[Scores]:
     """Each trial's scores, as NumPy arrays. `between` is called after each batch."""
-    parts = []
+    parts, left = [], split.size
     for scores in map_batches(engine.score, split, preprocessor, threads):
-        parts.append(scores)
+        # Counts are summed at once, as they may be as wide as there are classes.
+        parts.append(jax.tree.map(partial(_of_real_examples, count=left), scores))
+        left -= scores.prediction.shape[1]
         between()
-    columns = [np.concatenate(column, axis=1) for column in zip(*parts, strict=True)]
-    return [Scores(*row) for row in zip(*(c[:, : split.size] for c in columns), strict=True)]
+    whole = jax.tree.map(lambda *own: np.concatenate(own, axis=1), *parts)
+    return [jax.tree.map(itemgetter(row), whole) for row in range(len(whole.prediction))]
+
+
+def _of_real_examples(rows: NDArray[Any], count: int) -> NDArray[Any]:
+    real = rows[:, :count]
+    return real if real.ndim == 2 else real.sum(axis=1, keepdims=True, dtype=np.float64)
+
+
+def metric_reducers(config: Config, task: Classification) -> dict[str, Callable[[Any], Any]]:
+    """By name, for the metrics that are not means. Each is tried once, on sums of ones."""
+    if (key := (config.static_key((), "metrics"), task)) in _reducers:
+        return _reducers[key]
+    found = {}
+
+    def trace(metric: Component, name: str) -> jax.Array:
+        values, found[name] = measure(metric, jnp.zeros(task.logits_shape(2)), jnp.zeros(2, int))
+        return values
+
+    for name, metric in config.all_metrics.items():
+        counts = jax.eval_shape(partial(trace, metric, name))
+        if reduce := found[name]:
+            with metric.blamed("cannot reduce its counts"), np.errstate(all="ignore"):
+                float(reduce(np.ones(counts.shape[1:])))
+    return _reducers.setdefault(key, {name: one for name, one in found.items() if one})
+
+
+def summarise(scores: Scores, config: Config, task: Classification, split: str) -> dict[str, float]:
+    """Each metric over a split, under keys such as `val_accuracy`."""
+    reducers = metric_reducers(config, task)
+    with np.errstate(all="ignore"):
+        return {
+            f"{split}_{name}": float(
+                reducers[name](values.sum(axis=0, dtype=np.float64))
+                if name in reducers
+                else values.mean(dtype=np.float64)
+            )
+            for name, values in scores.metrics.items()
+        }
 
 
 def map_batches(
@@ -51,7 +98,7 @@ def map_batches(
 ) -> Iterator[Any]:
     """What `function` gives for each batch's images and labels, in order and as NumPy arrays."""
     batches, at_once = _scoring_batches(split, preprocessor), min(threads, _BATCHES_AT_ONCE)
-    return map(jax.device_get, side_by_side(lambda batch: function(*batch), batches, at_once))
+    return map(jax.device_get, parallel_map(lambda batch: function(*batch), batches, at_once))
 
 
 def _scoring_batches(split: Split, preprocessor: Preprocessor) -> Iterator[tuple[Any, Any]]:
@@ -70,10 +117,6 @@ def _network_inputs(preprocessor: Preprocessor, block: jax.Array) -> list[jax.Ar
     return list(network_input(preprocessor, block))
 
 
-def accuracy(scores: Scores, split: Split) -> float:
-    return float(np.mean(scores.prediction == split.labels))
-
-
 def evaluation_arrays(scores: Scores, val: Split) -> dict[str, NDArray[Any]]:
     mistakes = np.flatnonzero(scores.prediction != val.labels)
     worst = mistakes[np.argsort(-scores.confidence[mistakes], kind="stable")][:_MISTAKES_KEPT]
@@ -87,20 +130,21 @@ def evaluation_arrays(scores: Scores, val: Split) -> dict[str, NDArray[Any]]:
 
 
 def first_filters(
-    variables: Any, image_shape: tuple[int, ...], *, outputs_first: bool
+    variables: Variables, kernels: Kernels, image_shape: tuple[int, ...]
 ) -> NDArray[Any]:
-    """Up to 64 filters, as (count, height, width, channels), of the first kernel that fits images.
-
-    Flax's layers keep their outputs last, and the built-in ones keep them first.
-    """
+    """Up to 64 filters, as (count, H, W, C), of the first kernel that fits images."""
     height, width, channels = image_shape
-    kernels = [np.asarray(array) for array in jax.tree.leaves(variables) if np.ndim(array) > 1]
-    if not outputs_first:
-        kernels = [np.moveaxis(kernel, -1, 0) for kernel in kernels]
-    found = [kernel for kernel in kernels if kernel.ndim == 4 and kernel.shape[3] == channels]
-    for kernel in (k for k in kernels if k.shape[1:] == (height * width * channels,)):
-        if outputs_first:
-            found.append(kernel.reshape(-1, channels, height, width).transpose(0, 2, 3, 1))
-        else:
-            found.append(kernel.reshape(-1, *image_shape))
-    return (found[0][:64] if found else np.zeros((0, *image_shape))).astype(np.float32)
+    convolutions, dense = [], []
+
+    def consider(array: Any, axis: int | None, _: bool) -> None:
+        kernel: Any = np.moveaxis(array, axis, 0) if axis is not None else np.zeros(0)
+        if kernel.ndim == 4 and kernel.shape[3] == channels:
+            convolutions.append(kernel)
+        elif kernel.shape[1:] == (height * width * channels,) and axis == 0:
+            # A layer that keeps its outputs first keeps an image's channels first too.
+            dense.append(kernel.reshape(-1, channels, height, width).transpose(0, 2, 3, 1))
+        elif kernel.shape[1:] == (height * width * channels,):
+            dense.append(kernel.reshape(-1, *image_shape))
+
+    map_kernels(consider, variables, kernels)
+    return np.asarray([*convolutions, *dense, np.zeros((0, *image_shape))][0][:64], np.float32)

@@ -11,11 +11,13 @@ import numpy as np
 from warpsweep.config import Config
 from warpsweep.data import Dataset, Preprocessor, Split, subset
 from warpsweep.data.form import Form
-from warpsweep.training.batches import Feeder, Stream
-from warpsweep.training.engines import Feed, LoopEngine, Member, VmapEngine
-from warpsweep.training.evaluation import accuracy, evaluation_arrays, first_filters, score_split
+from warpsweep.training.batches import DataLoader, Settings, settings_of
+from warpsweep.training.engines import LiveTrial, LoopEngine, PackData, VmapEngine
+from warpsweep.training.evaluation import evaluation_arrays, first_filters, score_split, summarise
 from warpsweep.training.form import form_check
-from warpsweep.training.step import Learner, Scores, Settings, TrialState
+from warpsweep.training.program import Program
+from warpsweep.training.scorer import Scores
+from warpsweep.training.step import Trainer, TrainState
 
 # A module is initialised on about this much of the training split, which it may fit itself to.
 _SAMPLE_VALUES = 2**19
@@ -23,10 +25,10 @@ _SAMPLE_VALUES = 2**19
 
 # Runs once a trial, and optimising its random draws would take seconds.
 @partial(jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
-def _start(
-    learner: Learner, settings: Settings, preprocessor: Preprocessor, sample: jax.Array
-) -> TrialState:
-    return learner.start(settings, preprocessor.apply(sample))
+def _init(
+    trainer: Trainer, settings: Settings, preprocessor: Preprocessor, sample: Any, weights: Any
+) -> TrainState:
+    return trainer.init(settings, preprocessor.apply(sample), weights)
 
 
 class EpochEnd(NamedTuple):
@@ -35,20 +37,19 @@ class EpochEnd(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    """A trial's last event. Short of its last epoch, it has no test accuracy or evaluation."""
+    """A trial's last event. Short of its last epoch, it has no test scores or evaluation."""
 
     trial: int
     epochs: int
-    state: TrialState
+    state: TrainState
     diverged: bool
-    val_accuracy: float | None = None
-    test_accuracy: float | None = None
+    scores: Mapping[str, float] = {}  # Such as `val_accuracy`. NaN where there is no number.
     evaluation: dict[str, Any] | None = None
     form: Form | None = None
 
 
 class PackLoop:
-    """Trains configs of one `stream_key` or of one `program_key`; `vectorize` needs the latter.
+    """Trains configs of one `stream_key` or of one `Program.key`; `vectorize` needs the latter.
 
     A trial is named by its index in `configs`. It goes on from any state that `states` gave, and
     then first repeats the check or validation that follows that state's last step.
@@ -57,6 +58,7 @@ class PackLoop:
     def __init__(
         self,
         configs: Sequence[Config],
+        programs: Sequence[Program],
         dataset: Dataset,
         preprocessor: Preprocessor,
         *,
@@ -64,31 +66,36 @@ class PackLoop:
         threads: int = 1,
     ) -> None:
         self._configs, self._dataset, self._vectorize = configs, dataset, vectorize
-        feeder = Feeder.of(configs[0], dataset.train.images.shape)
-        train = subset(dataset.train, feeder.examples, configs[0].data.split_seed)
+        first, shape = configs[0], dataset.train.images.shape
+        loader = DataLoader.of(first, programs[0].traced, shape, len(dataset.classes))
+        train = subset(dataset.train, loader.examples, first.data.split_seed)
         self._sample = train.images[:: math.ceil(train.images.size / _SAMPLE_VALUES)]
-        train, preprocessor = jax.device_put((train, preprocessor))
-        self._feed = Feed(feeder, train, preprocessor)
+        self._weights = {"none": None, "balanced": loader.task.balanced_weights(train.labels)}
+        self._data = PackData(loader, *jax.device_put((train, preprocessor)))
         self._threads = 1 if vectorize else threads
-        self._learners = [Learner.of(config, feeder, len(dataset.classes)) for config in configs]
-        self.steps_per_epoch = feeder.steps_per_epoch
+        self._trainers = [Trainer.of(*pair, loader) for pair in zip(configs, programs, strict=True)]
+        self.steps_per_epoch = loader.steps_per_epoch
         self.step = 0
         self._live: list[int] = []
 
-    def first_state(self, trial: int) -> TrialState:
-        settings, preprocessor = Settings.of(self._configs[trial]), self._feed.preprocessor
-        state: TrialState = _start(self._learners[trial], settings, preprocessor, self._sample)
+    def first_state(self, trial: int) -> TrainState:
+        config, trainer = self._configs[trial], self._trainers[trial]
+        settings, weights = (
+            settings_of(config, trainer.traced),
+            self._weights[config.train.class_weights],
+        )
+        state: TrainState = _init(trainer, settings, self._data.preprocessor, self._sample, weights)
         return state
 
-    def states(self) -> dict[int, TrialState]:
+    def states(self) -> dict[int, TrainState]:
         """Of the trials in training, valid until `run` goes on."""
         return dict(zip(self._live, self._engine.states(), strict=True)) if self._live else {}
 
     def run(
-        self, starts: Mapping[int, TrialState], until_epoch: int, between: Callable[[], None]
+        self, starts: Mapping[int, TrainState], until_epoch: int, between: Callable[[], None]
     ) -> Iterator[EpochEnd | Outcome]:
         """`between` is called after each short stretch of work, when `states` can be saved."""
-        joining: dict[int, dict[int, TrialState]] = {}
+        joining: dict[int, dict[int, TrainState]] = {}
         for trial, state in starts.items():
             joining.setdefault(int(state.step), {})[trial] = state
         while self._live or joining:
@@ -111,27 +118,29 @@ class PackLoop:
         """That of the last step taken."""
         return math.ceil(self.step / self.steps_per_epoch)
 
-    def _repack(self, states: Mapping[int, TrialState]) -> None:
+    def _repack(self, states: Mapping[int, TrainState]) -> None:
         self._live, self._shuffled = sorted(states), 0
         keys = {trial: self._configs[trial].stream_key() for trial in self._live}
-        streams = {key: Stream.of(self._configs[trial]) for trial, key in keys.items()}
-        members = [
-            Member(self._learners[trial], states[trial], list(streams).index(key))
+        traced = self._data.loader.traced
+        streams = {key: settings_of(self._configs[trial], traced) for trial, key in keys.items()}
+        trials = [
+            LiveTrial(self._trainers[trial], states[trial], list(streams).index(key))
             for trial, key in keys.items()
         ]
-        if members:
-            pack = self._feed, list(streams.values()), members
+        if trials:
+            pack = self._data, list(streams.values()), trials
             self._engine = (
                 VmapEngine(*pack) if self._vectorize else LoopEngine(*pack, self._threads)
             )
 
+    @jax.transfer_guard("disallow")
     def _advance(self, limit: int) -> None:
         epoch = self.step // self.steps_per_epoch + 1
         if self._shuffled != epoch:
             self._engine.shuffle(epoch)
             self._shuffled = epoch
         end = min(
-            self.step + self._feed.feeder.steps_per_chunk, epoch * self.steps_per_epoch, limit
+            self.step + self._data.loader.steps_per_chunk, epoch * self.steps_per_epoch, limit
         )
         self._engine.advance(self.step, end - self.step)
         self.step = end
@@ -142,8 +151,8 @@ class PackLoop:
         val = self._score(self._dataset.val, between)
         broken = []
         for trial, state in self.states().items():
-            metrics = self._metrics(state, val[trial])
-            if _bad((metrics, state.params)):
+            metrics = self._metrics(trial, state, val[trial])
+            if _bad((metrics["val_loss"], state.params)):
                 broken.append(trial)
             else:
                 yield EpochEnd(trial, metrics)
@@ -157,14 +166,13 @@ class PackLoop:
         forms = self._forms(val, between)
         for trial, state in self.states().items():
             state = jax.device_get(state)
-            val_accuracy = accuracy(val[trial], self._dataset.val)
-            outcome = Outcome(trial, self._epoch, state, diverged=False, val_accuracy=val_accuracy)
-            if is_last:
-                outcome = outcome._replace(
-                    test_accuracy=accuracy(test[trial], self._dataset.test) if test else None,
-                    evaluation=self._evaluation(trial, state, val[trial]),
-                )
-            yield outcome._replace(form=forms[trial])
+            scores = self._summarise(trial, val[trial], "val")
+            if test:
+                scores |= self._summarise(trial, test[trial], "test")
+            elif is_last:
+                scores |= {f"test_{name}": np.nan for name in val[trial].metrics}
+            evaluation = self._evaluation(trial, state, val[trial]) if is_last else None
+            yield Outcome(trial, self._epoch, state, False, scores, evaluation, forms[trial])
         self._repack({})
 
     def _forms(
@@ -184,9 +192,9 @@ class PackLoop:
             for trial in self._live
         }
 
-    def _evaluation(self, trial: int, state: TrialState, val: Scores) -> dict[str, Any]:
-        shape, is_built_in = self._feed.feeder.image_shape, self._configs[trial].model.is_built_in
-        filters = first_filters(state.scored_variables, shape, outputs_first=is_built_in)
+    def _evaluation(self, trial: int, state: TrainState, val: Scores) -> dict[str, Any]:
+        kernels = self._trainers[trial].program.kernels
+        filters = first_filters(state.scored_variables, kernels, self._data.loader.image_shape)
         return evaluation_arrays(val, self._dataset.val) | {"filters": filters}
 
     def _drop(self, diverged: Sequence[int]) -> Iterator[EpochEnd | Outcome]:
@@ -195,24 +203,28 @@ class PackLoop:
         states = self.states()
         for trial in diverged:
             state = jax.device_get(states.pop(trial))
-            yield EpochEnd(trial, self._metrics(state, val=None))
+            yield EpochEnd(trial, self._metrics(trial, state, val=None))
             yield Outcome(trial, self._epoch, state, diverged=True)
         self._repack(states)
 
     def _score(self, split: Split, between: Callable[[], None]) -> dict[int, Scores]:
-        scores = score_split(self._engine, split, self._feed.preprocessor, between, self._threads)
+        scores = score_split(self._engine, split, self._data.preprocessor, between, self._threads)
         return dict(zip(self._live, scores, strict=True))
 
-    def _metrics(self, state: TrialState, val: Scores | None) -> dict[str, float]:
-        seen = self._feed.feeder.epoch_images
+    def _summarise(self, trial: int, scores: Scores, split: str) -> dict[str, float]:
+        return summarise(scores, self._configs[trial], self._data.loader.task, split)
+
+    def _metrics(self, trial: int, state: TrainState, val: Scores | None) -> dict[str, float]:
+        seen = self._data.loader.epoch_images
         train_loss = float(state.totals.loss) / seen
+        unknown = {f"val_{name}": np.nan for name in ("loss", *self._configs[trial].all_metrics)}
         # The argmax of NaNs is class 0, which would pass for a real, if poor, accuracy.
         return {
             "epoch": self._epoch,
             "train_loss": train_loss,
             "train_accuracy": np.nan if _bad(train_loss) else int(state.totals.correct) / seen,
-            "val_loss": float(np.mean(val.loss, dtype=np.float64)) if val else np.nan,
-            "val_accuracy": accuracy(val, self._dataset.val) if val else np.nan,
+            **unknown,
+            **(self._summarise(trial, val, "val") if val else {}),
             "lr": float(state.totals.first_lr),
         }
 

@@ -1,39 +1,72 @@
-"""A model's answers when it is not training, alike for validation, testing and prediction."""
+"""A model's answers, alike for training, validation, testing and prediction."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 
-from warpsweep.config import Config, ModelConfig
-from warpsweep.models import build_model, checked_logits
+from warpsweep.config import Component, Config
+from warpsweep.models.build import Variables, build_model
 from warpsweep.training.batches import as_nhwc
+from warpsweep.training.task import Classification
 
 
-def scored_variables(state: dict[str, Any]) -> dict[str, Any]:
-    """From the fields of a `TrialState`. A checkpoint leaves out those that are empty."""
+class Scores(NamedTuple):
+    """An entry for each example."""
+
+    prediction: Any
+    confidence: Any
+    metrics: dict[str, Any]  # `loss` among them.
+
+
+def scored_variables(state: dict[str, Any]) -> Variables:
+    """From the fields of a `TrainState`. A checkpoint leaves out those that are empty."""
     return {"params": state["params"], **state.get("collections", {}), **state.get("average", {})}
 
 
-@dataclass(frozen=True)
-class Scorer:
-    model: ModelConfig
-    test_flip: bool
-    num_classes: int
+def forward(
+    config: Config, task: Classification, variables: Variables, images: Any, key: Any = None
+) -> tuple[jax.Array, Variables]:
+    """Logits for NHWC images, and the collections that changed. It trains if it has a `key`."""
+    with blaming_model(config, images.shape[1:]):
+        network = build_model(config.model, task.num_classes, images.shape[1:])
+        output, changed = network.apply(variables, images, key)
+    # A wrong shape could broadcast against the targets, and train on nonsense in silence.
+    config.model.expect(output, task.logits_shape(len(images)), "logits (batch, num_classes)")
+    return jnp.asarray(output, jnp.float32), changed
 
-    @classmethod
-    def of(cls, config: Config, num_classes: int) -> Self:
-        return cls(config.model.static(), config.augment.test_flip, num_classes)
 
-    def logits(self, variables: dict[str, Any], stored: jax.Array) -> jax.Array:
-        """For images from `network_input`."""
-        module = build_model(self.model, self.num_classes)
+def blaming_model(config: Config, image_shape: tuple[int, ...]) -> Any:
+    return config.model.blamed(f"fails on images of {'x'.join(map(str, image_shape))}")
 
-        def answer(images: jax.Array) -> jax.Array:
-            output = module.apply(variables, images, train=False)
-            return checked_logits(output, self.model, (len(images), self.num_classes))
 
-        images = as_nhwc(stored)
-        if self.test_flip:
-            return (answer(images) + answer(images[:, :, ::-1])) / 2
-        return answer(images)
+def eval_logits(
+    config: Config, task: Classification, variables: Variables, stored: jax.Array
+) -> jax.Array:
+    """For images from `network_input`."""
+    images = as_nhwc(stored)
+    logits, _ = forward(config, task, variables, images)
+    if config.augment.test_flip:
+        return (logits + forward(config, task, variables, images[:, :, ::-1])[0]) / 2
+    return logits
+
+
+def example_losses(loss: Component, logits: jax.Array, targets: jax.Array) -> jax.Array:
+    with loss.blamed():
+        values = loss.bind("logits", "targets")(logits, targets)
+    loss.expect(values, logits.shape[:1], "a loss for each example, not their mean,")
+    return jnp.asarray(values, jnp.float32)
+
+
+def measure(
+    metric: Component, logits: jax.Array, labels: jax.Array
+) -> tuple[jax.Array, Callable[[Any], Any] | None]:
+    """Each example's value or counts, and for counts the function that reduces their sums."""
+    with metric.blamed():
+        values, reduce = metric.bind("logits", "labels")(logits, labels), None
+    if isinstance(values, tuple) and len(values) == 2 and callable(values[1]):
+        values, reduce = values
+    further_axes = getattr(values, "shape", ())[1:] if reduce else ()
+    metric.expect(values, (len(labels), *further_axes), "a value for each example")
+    return values, reduce

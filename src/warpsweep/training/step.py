@@ -1,39 +1,34 @@
 """One trial's state, and the pure functions that create, update and score it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial, reduce
 from operator import itemgetter
 from typing import Any, NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 import optax
 from flax import linen as nn
 from jax.typing import ArrayLike
 
-from warpsweep.config import Config, ModelConfig, OptimizerConfig, TrainConfig
+from warpsweep.config import Config
 from warpsweep.errors import InputError
-from warpsweep.models import build_model, checked_logits
+from warpsweep.models.build import Variables, build_model
 from warpsweep.randomness import Purpose, key_for
-from warpsweep.training.batches import Batch, Feeder, as_nhwc
-from warpsweep.training.optimizer import make_optimizer, make_schedule
-from warpsweep.training.scorer import Scorer, scored_variables
-
-
-class Settings(NamedTuple):
-    """A trial's traced values."""
-
-    seed: ArrayLike
-    model: dict[str, Any]
-    optimizer: dict[str, Any]
-    train: dict[str, Any]
-
-    @classmethod
-    def of(cls, config: Config) -> Self:
-        values = config.model.traced(), config.optimizer.traced(), config.train.traced()
-        return cls(np.uint32(config.seed), *jax.tree.map(np.float32, values))
+from warpsweep.training.batches import Batch, DataLoader, Settings, as_nhwc
+from warpsweep.training.optimizing import Optimizer
+from warpsweep.training.program import Program
+from warpsweep.training.scorer import (
+    Scores,
+    blaming_model,
+    eval_logits,
+    example_losses,
+    forward,
+    measure,
+    scored_variables,
+)
+from warpsweep.training.task import Classification
 
 
 class EpochTotals(NamedTuple):
@@ -42,21 +37,22 @@ class EpochTotals(NamedTuple):
     first_lr: jax.Array
 
 
-class TrialState(NamedTuple):
+class TrainState(NamedTuple):
     settings: Settings
     params: Any
     optimizer: Any
     step: jax.Array
     totals: EpochTotals
-    collections: dict[str, Any]  # The module's other variables, such as `batch_stats`.
-    average: dict[str, Any]  # Of `variables`; empty without `train.averaging`.
+    collections: Variables  # The module's other variables, such as `batch_stats`.
+    average: Variables  # Of `variables`; empty without `train.averaging`.
+    class_weights: Any  # None without `train.class_weights`.
 
     @property
-    def variables(self) -> dict[str, Any]:
+    def variables(self) -> Variables:
         return {"params": self.params, **self.collections}
 
     @property
-    def scored_variables(self) -> dict[str, Any]:
+    def scored_variables(self) -> Variables:
         return scored_variables(self._asdict())
 
 
@@ -66,15 +62,17 @@ class Gradient(NamedTuple):
     params: Any
     loss: jax.Array
     correct: jax.Array
-    statistics: dict[str, Any]
+    statistics: Variables
 
 
-class Scores(NamedTuple):
-    """An entry for each example."""
-
-    loss: Any
-    prediction: Any
-    confidence: Any
+def init_variables(config: Config, task: Classification, images: jax.Array) -> Variables:
+    """`images` are NHWC and preprocessed, for a module that fits itself to its input."""
+    with blaming_model(config, images.shape[1:]):
+        network = build_model(config.model, task.num_classes, images.shape[1:])
+        variables = network.init(key_for(config.seed, Purpose.INIT), images)
+    if not variables.get("params"):
+        raise InputError(f"{config.model.mention} has no parameters to train")
+    return variables
 
 
 def _pooled(first: jax.Array, *others: jax.Array) -> jax.Array:
@@ -85,142 +83,135 @@ def _pooled(first: jax.Array, *others: jax.Array) -> jax.Array:
 
 
 @dataclass(frozen=True)
-class Learner:
-    """The static half of a trial. Equal learners share a compiled program."""
+class Trainer:
+    """The static half of a trial. Equal trainers share a compiled program.
 
-    scorer: Scorer
-    optimizer: OptimizerConfig
-    train: TrainConfig
+    `config` is that of any one of its trials. The others differ only in their `Settings`.
+    """
+
+    config: Config = field(compare=False)
+    program: Program = field(compare=False)
+    key: str
+    task: Classification
+    batch_size: int
     steps_per_epoch: int
+    averages: bool  # Only a trial that averages its weights keeps a second copy.
+    test_flip: bool
 
     @classmethod
-    def of(cls, config: Config, feeder: Feeder, num_classes: int) -> Self:
-        scorer = Scorer.of(config, num_classes)
-        train = config.train.static().with_values({"batch_size": feeder.batch_size})
-        return cls(scorer, config.optimizer.static(), train, feeder.steps_per_epoch)
+    def of(cls, config: Config, program: Program, loader: DataLoader) -> Self:
+        key = config.static_key(program.traced, "model", "optimizer", "train", "metrics")
+        sizes = loader.batch_size, loader.steps_per_epoch
+        switches = config.train.averaging > 0, config.augment.test_flip
+        return cls(config, program, key, loader.task, *sizes, *switches)
 
     @property
-    def model(self) -> ModelConfig:
-        return self.scorer.model
+    def traced(self) -> tuple[str, ...]:
+        return tuple(key for key in self.program.traced if not key.startswith("augment."))
 
     @property
-    def num_classes(self) -> int:
-        return self.scorer.num_classes
+    def microbatches(self) -> int:
+        return self.config.train.microbatches_of(self.batch_size)
 
-    def start(self, settings: Settings, images: jax.Array) -> TrialState:
-        """`images` are NHWC and preprocessed, for a module that fits itself to its input."""
-        key = key_for(settings.seed, Purpose.INIT)
-        collections = dict(nn.unbox(self._module(settings).init(key, images, train=False)))
-        if not (params := collections.pop("params", None)):
-            raise InputError(f"model._target_={self.model.target} has no parameters to train")
-        optimizer, _ = self._optimizer(settings)
+    def init(self, settings: Settings, images: jax.Array, class_weights: Any = None) -> TrainState:
+        config = self.config.with_values(settings)
+        collections = dict(nn.unbox(init_variables(config, self.task, images)))
+        params = collections.pop("params")
         totals = EpochTotals(jnp.float32(0), jnp.int32(0), jnp.float32(0))
-        trial = TrialState(
-            settings, params, optimizer.init(params), jnp.int32(0), totals, collections, {}
+        optimizer = self._optimizer(config, params).init(params)
+        state = TrainState(
+            settings, params, optimizer, jnp.int32(0), totals, collections, {}, class_weights
         )
-        if not self.train.averaging:
-            return trial
-        changing = trial.variables.keys() & {"params", "batch_stats"}
-        return trial._replace(average={name: trial.variables[name] for name in changing})
+        changing = state.variables.keys() & {"params", "batch_stats"} if self.averages else ()
+        return state._replace(average={name: state.variables[name] for name in changing})
 
-    def advance(self, trial: TrialState, batches: Batch, count: ArrayLike) -> TrialState:
-        """Update on the first `count` of a stack of batches."""
+    def train_steps(self, state: TrainState, batches: Batch, count: ArrayLike) -> TrainState:
+        """On the first `count` of a stack of batches."""
 
         # Each batch is picked a step ahead. XLA would otherwise fuse that with the first layer's
         # gather, and slow it several times over.
-        def step(index: jax.Array, carried: tuple[TrialState, Batch]) -> tuple[TrialState, Batch]:
-            return self.update(*carried), batches.at(index + 1)
+        def step(index: jax.Array, carried: tuple[TrainState, Batch]) -> tuple[TrainState, Batch]:
+            return self.train_step(*carried), batches.at(index + 1)
 
-        advanced: TrialState = jax.lax.fori_loop(0, count, step, (trial, batches.at(0)))[0]
+        advanced: TrainState = jax.lax.fori_loop(0, count, step, (state, batches.at(0)))[0]
         return advanced
 
-    def update_on(self, trial: TrialState, batches: Batch, index: ArrayLike) -> TrialState:
-        return self.update(trial, batches.at(index))
+    def train_step_at(self, state: TrainState, batches: Batch, index: ArrayLike) -> TrainState:
+        return self.train_step(state, batches.at(index))
 
-    def update(self, trial: TrialState, batch: Batch) -> TrialState:
-        count = self.train.microbatches
-        if count == 1:
-            return self.descend(trial, [self.gradient(trial, batch, 0)])
-        stacked = jax.vmap(partial(self.gradient, trial))(batch.cut(count), jnp.arange(count))
-        return self.descend(trial, [jax.tree.map(itemgetter(n), stacked) for n in range(count)])
+    def train_step(self, state: TrainState, batch: Batch) -> TrainState:
+        if (count := self.microbatches) == 1:
+            return self.apply_gradients(state, [self.gradient(state, batch, 0)])
+        stacked = jax.vmap(partial(self.gradient, state))(batch.cut(count), jnp.arange(count))
+        gradients = [jax.tree.map(itemgetter(n), stacked) for n in range(count)]
+        return self.apply_gradients(state, gradients)
 
-    def gradient(self, trial: TrialState, microbatch: Batch, index: ArrayLike) -> Gradient:
-        gradient = jax.grad(self.objective, has_aux=True)
-        grads, others = gradient(trial.params, trial, microbatch, index)
+    def gradient(self, state: TrainState, microbatch: Batch, index: ArrayLike) -> Gradient:
+        gradient = jax.grad(self.loss, has_aux=True)
+        grads, others = gradient(state.params, state, microbatch, index)
         return Gradient(grads, *others)
 
-    def descend(self, trial: TrialState, gradients: Sequence[Gradient]) -> TrialState:
+    def apply_gradients(self, state: TrainState, gradients: Sequence[Gradient]) -> TrainState:
         """Take one step, given a gradient for each microbatch."""
         grads, loss, correct = reduce(optax.tree.add, (one[:3] for one in gradients))
         changed = jax.tree.map(_pooled, *(one.statistics for one in gradients))
-        optimizer, schedule = self._optimizer(trial.settings)
-        updates, optimizer_state = optimizer.update(grads, trial.optimizer, trial.params)
-        epoch_starts = trial.step % self.steps_per_epoch == 0
-        trial = trial._replace(
-            params=optax.apply_updates(trial.params, updates),
+        optimizer = self._optimizer(self.config.with_values(state.settings), state.params)
+        params, optimizer_state, lr = optimizer.step(
+            state.step, grads, state.optimizer, state.params
+        )
+        epoch_starts = state.step % self.steps_per_epoch == 0
+        state = state._replace(
+            params=params,
             optimizer=optimizer_state,
-            step=trial.step + 1,
-            collections=trial.collections | changed,
+            step=state.step + 1,
+            collections=state.collections | changed,
             totals=EpochTotals(
-                loss=jnp.where(epoch_starts, 0, trial.totals.loss) + loss,
-                correct=jnp.where(epoch_starts, 0, trial.totals.correct) + correct,
-                first_lr=jnp.where(epoch_starts, schedule(trial.step), trial.totals.first_lr),
+                loss=jnp.where(epoch_starts, 0, state.totals.loss) + loss,
+                correct=jnp.where(epoch_starts, 0, state.totals.correct) + correct,
+                first_lr=jnp.where(epoch_starts, lr, state.totals.first_lr),
             ),
         )
-        return self._averaged(trial)
+        return self._averaged(state)
 
-    def objective(
-        self, params: Any, trial: TrialState, batch: Batch, index: ArrayLike
-    ) -> tuple[jax.Array, tuple[jax.Array, jax.Array, dict[str, Any]]]:
-        """The loss to descend; then the summed loss, the count correct, and new batch statistics.
+    def loss(
+        self, params: Any, state: TrainState, batch: Batch, index: ArrayLike
+    ) -> tuple[jax.Array, tuple[jax.Array, jax.Array, Variables]]:
+        """The loss to minimise; then the summed loss, the count correct, and new batch statistics.
 
         `batch` is the step's microbatch of that `index`. The repeats that fill it up are training
         images, so statistics may include them.
         """
-        draw = trial.step * self.train.microbatches + index
-        output, changed = self._module(trial.settings).apply(
-            trial._replace(params=params).variables,
-            as_nhwc(batch.images),
-            train=True,
-            rngs={"dropout": key_for(trial.settings.seed, Purpose.DROPOUT, draw)},
-            mutable=["batch_stats"],
+        config, targets = self.config.with_values(state.settings), jnp.transpose(batch.targets)
+        key = key_for(config.seed, Purpose.DROPOUT, state.step * self.microbatches + index)
+        variables = state._replace(params=params).variables
+        logits, changed = forward(config, self.task, variables, as_nhwc(batch.images), key)
+        # The loss on record is neither smoothed nor weighted, so that trials can be compared by it.
+        smoothed = self.task.smoothed(targets, config.train.label_smoothing)
+        recorded, minimised = (
+            example_losses(config.train.loss, logits, own) for own in (targets, smoothed)
         )
-        logits = checked_logits(output, self.model, (len(batch.labels), self.num_classes))
-        # The loss on record is not smoothed, so that trials can be compared by it.
-        loss, smoothed = (
-            jnp.sum(self._loss(logits, batch.labels, smoothing), where=batch.is_real)
-            for smoothing in (0.0, trial.settings.train["label_smoothing"])
-        )
-        correct = jnp.sum(logits.argmax(-1) == batch.labels, where=batch.is_real)
+        if state.class_weights is not None:
+            minimised *= targets @ state.class_weights
+        total = partial(jnp.sum, where=batch.is_real)
+        others = total(recorded), total(self.task.is_correct(logits, targets)), changed
         # Dividing by the full batch size gives an example in a short last batch no extra weight.
-        return smoothed / self.train.batch_size, (loss, correct, dict(changed))
+        return total(minimised) / self.batch_size, others
 
-    def logits(self, trial: TrialState, images: jax.Array) -> jax.Array:
-        return self.scorer.logits(trial.scored_variables, images)
+    def eval_step(self, state: TrainState, images: jax.Array, labels: jax.Array) -> Scores:
+        config = self.config.with_values(state.settings)
+        logits = eval_logits(config, self.task, state.scored_variables, images)
+        metrics = {
+            name: measure(one, logits, labels)[0] for name, one in config.all_metrics.items()
+        }
+        loss = example_losses(config.train.loss, logits, self.task.targets(labels))
+        return Scores(*self.task.predict(logits), metrics | {"loss": loss})
 
-    def score(self, trial: TrialState, images: jax.Array, labels: jax.Array) -> Scores:
-        logits = self.logits(trial, images)
-        return Scores(self._loss(logits, labels), logits.argmax(-1), nn.softmax(logits).max(-1))
-
-    def _averaged(self, trial: TrialState) -> TrialState:
+    def _averaged(self, state: TrainState) -> TrainState:
         """An exponential average, which is shorter at first so as to forget the random start."""
-        steps = trial.settings.train["averaging"] * self.steps_per_epoch * self.train.epochs
-        weight = 1 / jnp.clip(trial.step / 4, 1, jnp.maximum(steps, 1))
-        latest = {name: trial.variables[name] for name in trial.average}
-        return trial._replace(average=optax.incremental_update(latest, trial.average, weight))
+        steps = state.settings["train.averaging"] * self.steps_per_epoch * self.config.train.epochs
+        weight = 1 / jnp.clip(state.step / 4, 1, jnp.maximum(steps, 1))
+        latest = {name: state.variables[name] for name in state.average}
+        return state._replace(average=optax.incremental_update(latest, state.average, weight))
 
-    def _loss(self, logits: jax.Array, labels: jax.Array, smoothing: ArrayLike = 0.0) -> jax.Array:
-        targets = optax.smooth_labels(nn.one_hot(labels, self.num_classes), smoothing)
-        match self.train.loss:
-            case "cross_entropy":
-                return jnp.asarray(optax.softmax_cross_entropy(logits, targets))
-            case "squared_error":
-                return jnp.sum(optax.l2_loss(nn.softmax(logits), targets), axis=-1)
-
-    def _module(self, settings: Settings) -> nn.Module:
-        return build_model(self.model.with_values(settings.model), self.num_classes)
-
-    def _optimizer(self, settings: Settings) -> tuple[optax.GradientTransformation, optax.Schedule]:
-        config = self.optimizer.with_values(settings.optimizer)
-        schedule = make_schedule(config, self.steps_per_epoch, self.train.epochs)
-        return make_optimizer(config, schedule, self.model.is_built_in, self.num_classes), schedule
+    def _optimizer(self, config: Config, params: Any) -> Optimizer:
+        return Optimizer.of(config, self.steps_per_epoch, params, self.program.kernels)

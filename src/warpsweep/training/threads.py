@@ -21,7 +21,7 @@ ON_ONE_CORE: dict[str, Any] = {
 _pool = cache(ThreadPoolExecutor)
 
 
-def side_by_side(
+def parallel_map(
     function: Callable[[Item], Returned], items: Iterable[Item], threads: int
 ) -> Iterator[Returned]:
     """`map`, in order, that draws only as many items ahead as keep the threads busy."""

@@ -1,0 +1,162 @@
+"""Trace a config's components on shapes alone, before anything is written.
+
+That shows whether they fit the data, which of their floats can be traced, and a trial's memory.
+"""
+
+import hashlib
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from jax.extend.core import jaxprs_in_params
+
+from warpsweep.augment.configured import augmented
+from warpsweep.config import Component, Config
+from warpsweep.errors import InputError
+from warpsweep.models.build import find_kernels
+from warpsweep.training.batches import DataLoader
+from warpsweep.training.evaluation import metric_reducers, scoring_batch_size
+from warpsweep.training.optimizing import Optimizer
+from warpsweep.training.program import Program
+from warpsweep.training.scorer import example_losses, forward, measure
+from warpsweep.training.step import Trainer, init_variables
+
+# By what was traced. None where a float could not be, which would be slow to find out again.
+_traces: dict[object, tuple[Any] | None] = {}
+
+
+def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int) -> Program:
+    loader = DataLoader.of(config, (), train_shape, num_classes)
+    task, size = loader.task, loader.batch_size
+    microbatches = config.train.microbatches_of(size)
+    traced = list(config.traced_keys())
+
+    def trace(
+        components: Sequence[Component], run: Callable[[Config], Any], *context: object
+    ) -> Any:
+        keys, outcome = _trace(config, components, run, (loader.image_shape, task, *context))
+        traced.extend(keys)
+        return outcome
+
+    def blank(count: int) -> jax.Array:
+        return jnp.zeros((count, *loader.image_shape))
+
+    def run_model(config: Config) -> Any:
+        # Another number of images than below, to catch a module whose weights depend on it.
+        boxed = init_variables(config, task, blank(scoring + microbatch))
+        variables, key = nn.unbox(boxed), jax.random.key(0)
+        _, backward = jax.vjp(
+            lambda p: forward(config, task, variables | {"params": p}, blank(microbatch), key)[0],
+            variables["params"],
+        )
+        answer = jax.make_jaxpr(lambda v: forward(config, task, v, blank(scoring))[0])(variables)
+        if _ends_in_softmax(answer.jaxpr):
+            raise InputError(
+                f"{config.model.mention} ends in a softmax, and the loss would apply a second one. "
+                "Return the logits"
+            )
+        params = jax.tree.map(_shape_of, variables["params"])
+        has_convolution = "conv_general_dilated" in _primitives(answer.jaxpr)
+        sizes = _bytes(variables), _bytes(backward) * max(size, scoring) // microbatch
+        return params, find_kernels(boxed, num_classes), has_convolution, *sizes
+
+    scoring, microbatch = scoring_batch_size(loader.image_shape), math.ceil(size / microbatches)
+    params, kernels, has_convolution, weights, activations = trace(
+        [config.model], run_model, size, microbatch
+    )
+
+    def run_optimizer(config: Config) -> int:
+        optimizer = Optimizer.of(config, loader.steps_per_epoch, params, kernels)
+        zeros = jax.tree.map(jnp.zeros_like, params)
+        return _bytes(optimizer.step(jnp.int32(0), zeros, optimizer.init(zeros), zeros)[1])
+
+    def labels() -> jax.Array:
+        return jnp.zeros(size, jnp.int32)
+
+    def run_scores(config: Config) -> None:
+        logits = jnp.zeros(task.logits_shape(size))
+        jax.grad(lambda x: example_losses(config.train.loss, x, task.targets(labels())).sum())(
+            logits
+        )
+        for metric in config.metrics.values():
+            measure(metric, logits, labels())
+
+    def run_augment(config: Config) -> None:
+        augmented(config.augment, jax.random.key(0), blank(size), task.targets(labels()), 0.0)
+
+    optimizer = [config.optimizer, config.optimizer.schedule]
+    optimizer_bytes = trace(optimizer, run_optimizer, str(params), loader.steps_per_epoch)
+    trace([config.train.loss, *config.metrics.values()], run_scores, size)
+    metric_reducers(config, task)
+    if own := [one for one in (config.augment.image, config.augment.batch) if one]:
+        trace(own, run_augment, size)
+
+    state = weights * (1 + (config.train.averaging > 0)) + optimizer_bytes
+    chunk = 4 * loader.steps_per_chunk * size * math.prod(loader.image_shape)
+    # The backward pass holds a gradient beside each activation, and a chunk is copied once.
+    working = 2 * (activations + chunk) + (microbatches - 1) * _bytes(params)
+    program = Program("", tuple(traced), kernels, has_convolution, state, working)
+    loader = DataLoader.of(config, program.traced, train_shape, num_classes)
+    trainer, shared = (
+        Trainer.of(config, program, loader),
+        config.static_key((), "data", "preprocess"),
+    )
+    key = repr((shared, loader.augment_key, trainer.key, trainer.averages))
+    return program._replace(key=hashlib.sha256(key.encode()).hexdigest())
+
+
+def _trace(
+    config: Config, components: Sequence[Component], run: Callable[[Config], Any], context: object
+) -> tuple[list[str], Any]:
+    """The float fields that `run` works with as tracers, and what it returns.
+
+    One that the function branches on, as Flax's `Dropout` does on its rate, stays a number.
+    """
+    for component in components:
+        component.check_ranges()
+    floats = [f"{one.key}.{name}" for one in components for name in one.float_fields()]
+
+    def attempt(keys: list[str]) -> tuple[Any] | None:
+        values = dict.fromkeys([*keys, *config.traced_keys()], 0.0)
+        blanked, outcome = config.with_values(values), list[Any]()
+        own = tuple(blanked.value_of(one.key).static_key() for one in components)
+        if (identity := (run.__name__, context, own, *keys)) not in _traces:
+            arrays = jax.tree.map(np.float32, values) | {"seed": np.uint32(0)}
+            # With nothing traced, an error is the component's own.
+            with suppress(*[Exception] * bool(keys)), components[0].blamed():
+                jax.eval_shape(lambda x: outcome.append(run(config.with_values(x))), arrays)
+            _traces[identity] = (outcome[0],) if outcome else None
+        return _traces[identity]
+
+    if found := attempt(floats):
+        return floats, found[0]
+    traced = list[str]()
+    for key in floats if attempt([]) else []:
+        traced += [key] if attempt([*traced, key]) else []
+    found = attempt(traced)
+    assert found is not None
+    return traced, found[0]
+
+
+def _primitives(jaxpr: Any) -> Iterator[str]:
+    for step in jaxpr.eqns:
+        yield step.primitive.name
+        for inner in jaxprs_in_params(step.params):
+            yield from _primitives(inner)
+
+
+def _ends_in_softmax(jaxpr: Any) -> bool:
+    return list(_primitives(jaxpr))[-4:] == ["exp", "reduce_sum", "broadcast_in_dim", "div"]
+
+
+def _shape_of(array: jax.Array) -> jax.ShapeDtypeStruct:
+    return jax.ShapeDtypeStruct(array.shape, array.dtype)
+
+
+def _bytes(tree: Any) -> int:
+    return sum(leaf.size * leaf.dtype.itemsize for leaf in jax.tree.leaves(tree))
