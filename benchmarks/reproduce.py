@@ -15,7 +15,9 @@ from measuring import print_table
 
 from warpsweep.analysis.ranking import ConfigResults, rank
 from warpsweep.analysis.settings import key_label
-from warpsweep.analysis.trials import Trial, read_trials
+from warpsweep.analysis.trials import read_trials, settings_of
+from warpsweep.compose.defaults import bundled_defaults
+from warpsweep.store import Trial
 
 # Studies that are more than `sweep=STUDY`.
 _ON_MNIST = "data=mnist", "model.activation=relu", "train.epochs=30"
@@ -42,9 +44,9 @@ def spread(shares: list[float]) -> str:
 
 def print_simard_table(trials: list[Trial]) -> None:
     rows = []
-    for config in reversed(rank(trials).configs):
+    for config in reversed(rank(trials, bundled_defaults()).configs):
         row = tuple(config.settings[key] for key in ("model.name", "train.loss", "augment.name"))
-        val = [1 - accuracy for accuracy in config.accuracies.values()]
+        val = [1 - accuracy for accuracy in config.scores.values()]
         test = [1 - trial.result.test_accuracy for trial in config.finished]
         seeds = ", ".join(f"{100 * error:.2f}" for error in test)
         errors = spread(val), spread(test), seeds, PUBLISHED_ERRORS.get(row, "")
@@ -65,20 +67,20 @@ def print_each_seed(trials: list[Trial]) -> None:
 def cell(config: ConfigResults) -> str:
     if diverged := config.statuses["diverged"]:
         return f"{diverged} of {len(config.trials)} diverged"
-    return f"{spread(list(config.accuracies.values()))}, {config.verdict}"
+    return f"{spread(list(config.scores.values()))}, {config.verdict}"
 
 
 def print_grid(trials: list[Trial], apart: str | None) -> None:
     """Validation accuracy and verdicts over one or two keys. Values of `apart` do not compete."""
-    ranking = rank(trials)
+    ranking = rank(trials, bundled_defaults())
     *down, across = sorted(ranking.keys, key=lambda key: key != apart)
     rows: dict[tuple[str, ...], list[Trial]] = {}
     for trial in trials:
-        settings = trial.settings()
+        settings = settings_of(trial)
         rows.setdefault(tuple(ranking.label(k, settings[k]) for k in down), []).append(trial)
-    table, columns = [], list(dict.fromkeys(trial.settings()[across] for trial in trials))
+    table, columns = [], list(dict.fromkeys(settings_of(trial)[across] for trial in trials))
     for labels, own in rows.items():
-        configs = rank(own).configs if apart else ranking.configs
+        configs = rank(own, ranking.defaults).configs if apart else ranking.configs
         cells = {c.settings[across]: cell(c) for c in configs if c.trials[0] in own}
         table.append([*labels, *(cells.get(value, "") for value in columns)])
     heads = [f"`{key_label(across)}={ranking.label(across, value)}`" for value in columns]

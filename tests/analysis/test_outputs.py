@@ -13,6 +13,7 @@ from PIL import Image
 from warpsweep.analysis.ranking import rank
 from warpsweep.analysis.trials import read_trials
 from warpsweep.cli.results import conclude
+from warpsweep.compose.defaults import bundled_defaults
 from warpsweep.report.commands import next_steps
 
 OUTCOMES = {0.1: [0.80, 0.803, 0.801], 0.2: [0.950, 0.954, 0.952], 0.3: [0.9, "diverged"]}
@@ -71,7 +72,9 @@ def test_seeds_are_added_to_just_the_tied_configs(write_trial, tmp_path):
         accuracy = (0.9 if number < 7 else 0.5) + (seed + number) % 3 / 100
         write_trial(tmp_path / f"s/{number}-{seed}", accuracy, seed, settings)
     (tmp_path / "s-seeds").mkdir()
-    _, more = next_steps(rank(read_trials([tmp_path / "s"])), [tmp_path / "s"], [])
+    _, more = next_steps(
+        rank(read_trials([tmp_path / "s"]), bundled_defaults()), [tmp_path / "s"], []
+    )
     trained = []
     for command in more.commands[:-1]:
         axes = {k: v.split(",") for k, v in (w.split("=") for w in shlex.split(command)[3:])}

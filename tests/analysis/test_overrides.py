@@ -2,10 +2,11 @@
 
 import pytest
 
-from warpsweep.analysis.overrides import overrides_for
 from warpsweep.analysis.ranking import rank
 from warpsweep.analysis.trials import read_trials
+from warpsweep.compose.defaults import bundled_defaults
 from warpsweep.config.bundled import bundled_folder
+from warpsweep.report.overrides import overrides_for
 
 EXPERIMENTS = sorted(file.stem for file in (bundled_folder() / "conf/experiment").glob("*.yaml"))
 
@@ -22,13 +23,13 @@ EXPERIMENTS = sorted(file.stem for file in (bundled_folder() / "conf/experiment"
 )
 def test_overrides_rebuild_the_config(configure, typed):
     config = configure(*typed)
-    assert configure(*overrides_for(config, [], [])) == config
+    assert configure(*overrides_for(config, bundled_defaults())) == config
 
 
 def test_a_users_own_option_is_rebuilt_from_the_nearest_bundled_one(configure):
     config = configure("augment=crop_flip", "augment.crop_padding=2")
     mine = config.with_values({"augment": config.augment.with_values({"name": "mine"})})
-    assert configure(*overrides_for(mine, ["augment.name"], [])) == config
+    assert configure(*overrides_for(mine, bundled_defaults(), ["augment.name"])) == config
 
 
 @pytest.mark.parametrize(
@@ -41,7 +42,7 @@ def test_a_users_own_option_is_rebuilt_from_the_nearest_bundled_one(configure):
 def test_the_named_settings_give_the_winner(configure, write_trial, tmp_path, winner, other):
     for name, typed, accuracy in ("0", winner, 0.9), ("1", other, 0.8):
         write_trial(tmp_path / name, accuracy, settings=configure(*typed).as_dict())
-    ranking = rank(read_trials([tmp_path]))
+    ranking = rank(read_trials([tmp_path]), bundled_defaults())
     named = [
         f"++{s}" if "." in s.split("=")[0] else s for s in ranking.named_settings(ranking.winner)
     ]
@@ -51,12 +52,15 @@ def test_the_named_settings_give_the_winner(configure, write_trial, tmp_path, wi
 def test_swept_keys_appear_even_at_their_defaults_and_as_typed(configure):
     typed = ["model.dropout=0", "optimizer.lr=1e-2", "seed=3"]
     swept = ["augment.name", "model.dropout"]
-    assert overrides_for(configure(*typed), swept, typed) == ["augment=elastic", *typed[:2]]
+    assert overrides_for(configure(*typed), bundled_defaults(), swept, typed) == [
+        "augment=elastic",
+        *typed[:2],
+    ]
 
 
 def test_a_stored_sum_of_steps_is_pooled_with_the_number_it_stands_for(write_trial, tmp_path):
     for seed, value in enumerate([0.1 + 0.2, 0.3]):
         settings = {"model": {"_target_": "a.B", "rates": [value]}, "optimizer.lr": value}
         write_trial(tmp_path / str(seed), 0.9, seed, settings)
-    (config,) = rank(read_trials([tmp_path])).configs
-    assert (list(config.accuracies), config.settings["optimizer.lr"]) == ([0, 1], 0.3)
+    (config,) = rank(read_trials([tmp_path]), bundled_defaults()).configs
+    assert (list(config.scores), config.settings["optimizer.lr"]) == ([0, 1], 0.3)

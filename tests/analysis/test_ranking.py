@@ -7,6 +7,7 @@ import pytest
 from warpsweep.analysis.effects import crossed, find_effects
 from warpsweep.analysis.ranking import rank
 from warpsweep.analysis.trials import of_one_data_set, read_trials
+from warpsweep.compose.defaults import bundled_defaults
 from warpsweep.errors import InputError
 from warpsweep.report.answer import explanation, headline
 
@@ -14,7 +15,7 @@ GOOD, NEAR, POOR = [0.950, 0.954, 0.952], [0.953, 0.948, 0.951], [0.80, 0.803, 0
 
 
 def ranked(*roots):
-    return rank(of_one_data_set(read_trials(map(Path, roots)), None))
+    return rank(of_one_data_set(read_trials(map(Path, roots)), None), bundled_defaults())
 
 
 def verdicts(ranking):
@@ -25,7 +26,7 @@ def test_the_mean_decides_and_never_a_best_seed(write_sweep):
     ranking = ranked(write_sweep("s", {0.1: POOR, 0.2: [0.99, 0.9, 0.93], 0.3: GOOD, 0.4: [0.97]}))
     assert verdicts(ranking) == [(0.3, "best"), (0.2, "tied"), (0.1, "worse"), (0.4, "unknown")]
     assert ranking.winner.example.config.seed == 0
-    assert ranking.test_accuracy == pytest.approx(1.2 - 0.952)
+    assert ranking.test_score == pytest.approx(1.2 - 0.952)
     assert "up to 97.00% for optimizer.lr=0.4" in " ".join(explanation(ranking))
 
 
@@ -76,7 +77,7 @@ def test_folders_pool_by_resolved_config_and_count_a_seed_once(write_sweep):
     write_sweep("second", {1e-1: [0.92, 0.94, 0.96]}, first_seed=1, settings=same)
     ranking = ranked("first", "second", "first/../first", "second/0")
     (config,) = ranking.configs
-    assert config.accuracies == {0: 0.90, 1: 0.92, 2: 0.94, 3: 0.96}
+    assert config.scores == {0: 0.90, 1: 0.92, 2: 0.94, 3: 0.96}
     assert ranking.repeats == 2
 
 
@@ -137,7 +138,7 @@ def test_a_searched_setting_is_gathered_into_ranges(write_sweep):
 def test_all_examples_are_named_and_come_after_the_numbers(write_trial, tmp_path):
     for examples, accuracy in {"all": 0.9, 1000: 0.8, 200: 0.6}.items():
         write_trial(tmp_path / str(examples), accuracy, settings={"train.examples": examples})
-    ranking = rank(read_trials(tmp_path.iterdir()))
+    ranking = rank(read_trials(tmp_path.iterdir()), bundled_defaults())
     assert ranking.name(ranking.winner) == "train.examples=all"
     (effect,) = find_effects(ranking)
     assert [level.label for level in effect.levels] == ["200", "1000", "all"]

@@ -1,4 +1,4 @@
-"""How validation accuracy goes with each swept setting, and with pairs of them."""
+"""How the objective goes with each swept setting, and with pairs of them."""
 
 import itertools
 from collections import defaultdict
@@ -12,7 +12,10 @@ import numpy as np
 
 from warpsweep.analysis.ranking import ConfigResults, Ranking
 from warpsweep.analysis.settings import key_label, value_labels
-from warpsweep.analysis.trials import Trial
+from warpsweep.analysis.trials import status_of
+from warpsweep.config import Objective
+from warpsweep.store import Trial
+from warpsweep.store.scores import read_score
 from warpsweep.text import visible
 
 _MOST_LEVELS = 8  # Of a number. More are gathered into ranges.
@@ -45,6 +48,7 @@ class Effect:
     levels: list[Level]
     continuous: bool
     companions: list[str]  # Settings that changed only together with it, and share its effect.
+    objective: Objective
 
     @property
     def name(self) -> str:
@@ -52,7 +56,8 @@ class Effect:
 
     @property
     def best(self) -> Level:
-        return max(self.levels, key=lambda level: level.mean or 0)
+        scored = (level for level in self.levels if level.scores)
+        return max(scored, key=lambda level: self.objective.sign * fmean(level.scores))
 
     @property
     def size(self) -> float | None:
@@ -69,20 +74,20 @@ def common_epoch(ranking: Ranking) -> int | None:
 def _score(ranking: Ranking) -> Scores:
     epoch, scores = common_epoch(ranking), Scores()
     for config in ranking.configs:
-        own = [_accuracy(trial, epoch) for trial in config.trials]
+        own = [_score_after(trial, ranking.objective.key, epoch) for trial in config.trials]
         if config.statuses["diverged"]:
             scores[config] = None
-        elif known := [accuracy for accuracy in own if accuracy is not None]:
+        elif known := [score for score in own if score is not None]:
             scores[config] = fmean(known)
     return scores
 
 
-def _accuracy(trial: Trial, epoch: int | None) -> float | None:
+def _score_after(trial: Trial, key: str, epoch: int | None) -> float | None:
     """After `epoch`, or at the trial's end if that came first."""
     if epoch is not None and (rows := trial.folder.read_metrics(skip=epoch - 1)):
-        return cast(float | None, rows[0]["val_accuracy"])
+        return cast(float | None, rows[0].get(key))
     ended_by_then = trial.result and (epoch is None or trial.result.epochs <= epoch)
-    return trial.val_accuracy if ended_by_then else None
+    return read_score(trial, key) if ended_by_then and status_of(trial) == "finished" else None
 
 
 def find_effects(ranking: Ranking) -> list[Effect]:
@@ -102,7 +107,8 @@ def find_effects(ranking: Ranking) -> list[Effect]:
             levels = [Level(ranking.label(key, value), groups[value]) for value in values]
         if len(levels) > 1 and any(level.scores for level in levels):
             division = frozenset(frozenset(level.configs) for level in levels)
-            first = effects.setdefault(division, Effect(key, levels, continuous, []))
+            effect = Effect(key, levels, continuous, [], ranking.objective)
+            first = effects.setdefault(division, effect)
             if first.key != key:
                 first.companions.append(visible(key_label(key)))
     return sorted(effects.values(), key=_bulk, reverse=True)

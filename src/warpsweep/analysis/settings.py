@@ -3,20 +3,29 @@
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
-from warpsweep.config.flat import Settings
+from warpsweep.config import GROUPS, Config
+from warpsweep.config.flat import Settings, flatten
 
-# Each config group, and the key that says which of its options a trial has.
-OPTION_KEYS = {
-    "data": "data.source",
-    "preprocess": "preprocess.name",
-    "augment": "augment.name",
-    "model": "model.name",
-    "optimizer": "optimizer.kind",
-}
-# These change nothing in training, and cannot be overridden.
-LABEL_KEYS = tuple(key for key in OPTION_KEYS.values() if key.endswith(".name"))
+
+class Defaults(NamedTuple):
+    """What the bundled config files give."""
+
+    primary: Settings  # Its own settings, and by group, the option that it chooses.
+    options: dict[str, dict[str, Settings]]  # By group and name.
+
+
+def flat_settings(config: Config, tree: dict[str, Any]) -> Settings:
+    """Of a dump of `config`. A slot has one key, whether it holds a bare name or a `_target_`."""
+    slots = {f"{key}._target_": key for key in config.components() if key not in GROUPS}
+    return {slots.get(key, key): value for key, value in flatten(tree).items()}
+
+
+def is_label(key: str, settings: Settings) -> bool:
+    """Whether it only names an option. Without a `_target_`, `optimizer.kind` picks a function."""
+    has_target = f"{section_of(key)}._target_" in settings
+    return key in GROUPS.values() and (key.endswith(".name") or has_target)
 
 
 def section_of(key: str) -> str:
@@ -28,20 +37,20 @@ def swept_keys(configs: Sequence[Settings], overridden: Collection[str] = ()) ->
     from `augment=none,elastic`. One that some config has `overridden` does not."""
     swept = []
     for key in dict.fromkeys(key for config in configs for key in config):
-        option_key = OPTION_KEYS.get(section_of(key), "")
+        option_key = GROUPS.get(section_of(key), "")
         overall = key == option_key or key in overridden
         values = defaultdict(set)
         for config in configs:
             values[None if overall else config.get(option_key)].add(config.get(key))
         if any(len(own) > 1 for own in values.values()):
             swept.append(key)
-    sections = [*OPTION_KEYS, *map(section_of, swept)]
+    sections = [*GROUPS, *map(section_of, swept)]
     return sorted(swept, key=lambda key: sections.index(section_of(key)))
 
 
 def key_label(key: str) -> str:
     """As on the command line: `augment`, not `augment.name`."""
-    return section_of(key) if key in OPTION_KEYS.values() else key
+    return section_of(key) if key in GROUPS.values() else key
 
 
 def looks_logarithmic(values: Sequence[Any]) -> bool:

@@ -17,21 +17,22 @@ _CHALLENGERS = 64
 _ROUNDING = 1e-14  # A variance below this is that of equal numbers.
 
 
-def interval(accuracies: Sequence[float], resolution: float) -> tuple[float, float] | None:
-    """Student's 95% interval for the mean. `resolution` is what one image adds to an accuracy."""
-    if len(accuracies) < 2:
+def interval(scores: Sequence[float], resolution: float) -> tuple[float, float] | None:
+    """Student's 95% interval for the mean. `resolution` is what one image adds to a score."""
+    if len(scores) < 2:
         return None
     from scipy.special import stdtrit  # scipy.stats has the same, but takes a second to import.
 
     # Seeds that get the same count of images right do not prove that seeds make no difference.
-    spread = stdev(accuracies) or resolution / 2
-    margin = float(stdtrit(len(accuracies) - 1, 1 - ERROR_RATE / 2)) * spread
-    margin /= len(accuracies) ** 0.5
-    return max(0.0, fmean(accuracies) - margin), min(1.0, fmean(accuracies) + margin)
+    spread = stdev(scores) or resolution / 2
+    margin = float(stdtrit(len(scores) - 1, 1 - ERROR_RATE / 2)) * spread
+    margin /= len(scores) ** 0.5
+    return fmean(scores) - margin, fmean(scores) + margin
 
 
 def beaten(configs: Sequence[Mapping[int, float]], resolution: float) -> list[bool]:
-    """Whether another config beats each. A config maps two or more seeds to their accuracies.
+    """Whether another config beats each. A config maps two or more seeds to their scores,
+    which are higher for the better config and about 1 in size.
 
     The chance of naming any config that is truly the best, or level with it, is `ERROR_RATE`.
     """

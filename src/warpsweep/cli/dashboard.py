@@ -5,7 +5,7 @@ import logging
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from warpsweep.cli.report import add_data_flag
+from warpsweep.cli.report import add_ranking_flags, read_ranking
 from warpsweep.errors import InputError
 from warpsweep.text import shell_words, short_path, visible
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _SAMPLES = 16
+_NO_WARP = {"name", "cutout", "mixup", "image", "batch"}
 
 
 def run(argv: list[str]) -> int:
@@ -32,23 +33,23 @@ def run(argv: list[str]) -> int:
         help="log distorted samples and mistakes; by default, only of the named public data sets",
     )
     parser.add_argument(
-        "--checkpoint", action="store_true", help="log the winner's checkpoint as an artifact"
+        "--checkpoint", action="store_true", help="log the winner's checkpoint, and its code"
     )
-    add_data_flag(parser)
+    add_ranking_flags(parser)
     args = parser.parse_args(argv)
 
-    from warpsweep.analysis.ranking import rank
-    from warpsweep.analysis.trials import of_one_data_set, read_trials
     from warpsweep.tracking.dashboard import Dashboard
-    from warpsweep.tracking.summary import is_public, winning_checkpoint
+    from warpsweep.tracking.summary import code_files, is_public, winning_checkpoint
 
-    ranking = rank(of_one_data_set(read_trials([args.sweep]), args.data))
+    ranking = read_ranking([args.sweep], args)
     config = ranking.configs[0].example.config
     # A sweep is often logged offline only because it runs where there is no network.
     dashboard = Dashboard(
         ranking, args.sweep, config.wandb.with_values({"mode": "auto"}), args.data
     )
     checkpoint = winning_checkpoint(ranking) if args.checkpoint else None
+    if checkpoint and (files := code_files(checkpoint)):
+        print("\n  ".join(["The checkpoint is uploaded with your code:", *map(visible, files)]))
     with_images = is_public(config.data) if args.images is None else args.images
     if args.images is None and not with_images:
         log.info("These images may be your own, so none is logged. --images logs them.")
@@ -57,13 +58,12 @@ def run(argv: list[str]) -> int:
 
 
 def _samples(ranking: "Ranking") -> list["Sample"]:
-    """Training images beside their distortions, by the best config that distorts."""
+    """Training images beside their warps, by the best config that warps. No user's code runs."""
     trials = (config.example for config in ranking.configs if config.eligible)
-    distorting = (
-        t for t in trials if t.config.augment.model_dump(exclude={"name"}, exclude_defaults=True)
+    warps = (
+        t for t in trials if t.config.augment.model_dump(exclude=_NO_WARP, exclude_defaults=True)
     )
-    trial = next(distorting, None)
-    if trial is None or trial.result is None:
+    if (trial := next(warps, None)) is None or trial.result is None:
         return []
 
     import numpy as np
@@ -72,6 +72,8 @@ def _samples(ranking: "Ranking") -> list["Sample"]:
     from warpsweep.report.samples import distorted_samples
 
     try:
+        if trial.config.data.target:
+            raise InputError("reading the data would run its code")
         dataset = load_dataset(trial.config.data)
         if dataset.fingerprint != trial.result.data_fingerprint:
             raise InputError("the data has changed since the sweep")

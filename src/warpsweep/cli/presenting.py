@@ -25,6 +25,7 @@ def present(
     roots: Sequence[Path],
     *,
     data: str | None = None,
+    objective: str | None = None,
     out: Path | None = None,
     figures: Sequence[str] = (),
     json_only: bool = False,
@@ -32,7 +33,8 @@ def present(
     """The results are printed first, so that no fault in drawing or writing can hide them."""
     if not json_only:
         _show(_ranking_text(ranking, roots[0]))
-    steps = next_steps(ranking, roots, ["--data", data] if data else [])
+    flags = {"--data": data, "--objective": objective}
+    steps = next_steps(ranking, roots, [w for k, v in flags.items() if v for w in (k, v)])
     if json_only:
         _show(json.dumps(as_json(ranking, steps), indent=2, allow_nan=False) + "\n")
     page = (out or roots[0]) / (f"report-{data}.html" if data else "report.html")

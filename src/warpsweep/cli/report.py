@@ -2,12 +2,16 @@
 
 import argparse
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from warpsweep.analysis.ranking import Ranking
 
 
 def run(argv: list[str]) -> int:
     parser = argparse.ArgumentParser(
         prog="warpsweep report",
-        description="Rank configs on validation accuracy over their seeds, say which differences "
+        description="Rank configs on validation scores over their seeds, say which differences "
         "are real, and write report.html and report.csv. The sweep may still be running.",
     )
     parser.add_argument(
@@ -24,20 +28,41 @@ def run(argv: list[str]) -> int:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="write here, not in the first SWEEP"
     )
-    add_data_flag(parser)
+    add_ranking_flags(parser)
     args = parser.parse_intermixed_args(argv)
 
-    from warpsweep.analysis.ranking import rank
-    from warpsweep.analysis.trials import of_one_data_set, read_trials
     from warpsweep.cli.presenting import present
 
     roots = list(dict.fromkeys(args.sweeps))
-    ranking = rank(of_one_data_set(read_trials(roots), args.data))
-    present(ranking, roots, data=args.data, out=args.out, figures=args.figures, json_only=args.json)
+    present(
+        read_ranking(roots, args),
+        roots,
+        data=args.data,
+        objective=args.objective,
+        out=args.out,
+        figures=args.figures,
+        json_only=args.json,
+    )
     return 0
 
 
-def add_data_flag(parser: argparse.ArgumentParser) -> None:
+def add_ranking_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--data", metavar="ID", help="which data to rank on, if the trials saw more than one"
+    )
+    parser.add_argument(
+        "--objective",
+        metavar="NAME",
+        help="rank by accuracy, balanced_accuracy, macro_f1, loss or a metric of your own, "
+        "in place of the sweep's objective",
+    )
+
+
+def read_ranking(roots: list[Path], flags: argparse.Namespace) -> "Ranking":
+    from warpsweep.analysis.ranking import rank
+    from warpsweep.analysis.trials import of_one_data_set, read_trials
+    from warpsweep.compose.defaults import bundled_defaults
+
+    return rank(
+        of_one_data_set(read_trials(roots), flags.data), bundled_defaults(), flags.objective
     )

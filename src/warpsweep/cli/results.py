@@ -4,8 +4,9 @@ import logging
 from pathlib import Path
 
 from warpsweep.analysis.ranking import rank
-from warpsweep.analysis.trials import describe_data, read_trials, split_by_data
+from warpsweep.analysis.trials import describe_data, read_trials, split_by_data, status_of
 from warpsweep.cli.presenting import present
+from warpsweep.compose.defaults import bundled_defaults
 from warpsweep.store import Result, TrialFolder
 from warpsweep.sweep.output_folder import resume_command
 from warpsweep.text import percent, short_path, visible
@@ -24,10 +25,14 @@ def conclude(root: Path) -> int:
             if len(parts) > 1:
                 print(f"\nData {name} ({data}) is ranked apart from the other data.")
             try:
-                present(rank(parts[name]), [root], data=name if len(parts) > 1 else None)
+                present(
+                    rank(parts[name], bundled_defaults()),
+                    [root],
+                    data=name if len(parts) > 1 else None,
+                )
             except Exception as error:  # The training went well, whatever became of its report.
                 log.warning(f"the report could not be written: {error}")
-    if failed := sum(trial.status == "failed" for trial in trials):
+    if failed := sum(status_of(trial) == "failed" for trial in trials):
         log.info(f"To try the {failed} failed trial(s) again: {resume_command(root)}")
     return int(failed > 0)
 

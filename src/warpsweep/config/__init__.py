@@ -3,6 +3,7 @@
 from warpsweep.config.checks import parse_config, parse_resources, parse_sweeper
 from warpsweep.config.component import Component
 from warpsweep.config.data import DataConfig, PreprocessConfig
+from warpsweep.config.objective import Objective, objective_of, refuse_mixed_objectives
 from warpsweep.config.resources import RayResources, Resources, SlurmResources
 from warpsweep.config.schema import GROUPS, AugmentConfig, Config, TrainConfig
 from warpsweep.config.slots import ModelConfig, OptimizerConfig
@@ -17,6 +18,7 @@ __all__ = [
     "DataConfig",
     "GridSettings",
     "ModelConfig",
+    "Objective",
     "OptimizerConfig",
     "PreprocessConfig",
     "RayResources",
@@ -25,7 +27,9 @@ __all__ = [
     "SlurmResources",
     "TrainConfig",
     "WandbConfig",
+    "objective_of",
     "parse_config",
     "parse_resources",
     "parse_sweeper",
+    "refuse_mixed_objectives",
 ]

@@ -3,19 +3,21 @@
 from collections import Counter
 
 from warpsweep.analysis.ranking import ConfigResults, Ranking
-from warpsweep.text import counted, percent, visible
+from warpsweep.text import counted, visible
 
 
 def headline(ranking: Ranking) -> str:
-    winner = ranking.winner
+    winner, objective = ranking.winner, ranking.objective
     if winner is None:
-        if ranking.statuses["finished"]:
+        if any(config.scores for config in ranking.configs):
             return (
                 "No config can be recommended: each one that finished a seed diverged on another."
             )
+        if ranking.statuses["finished"]:
+            return f"No finished trial has a validation {objective.label}."
         return f"No trial has finished{' yet' if ranking.statuses['unfinished'] else ''}."
     if len(ranking.configs) == 1:
-        return f"One config, with {percent(winner.mean)} validation accuracy."
+        return f"One config, with {objective.text(winner.mean)} validation {objective.label}."
     if winner.verdict == "unknown":
         return "This config leads, but that may be luck:"
     if tied := _having(ranking, "tied"):
@@ -34,15 +36,16 @@ def choice(ranking: Ranking) -> list[str]:
 
 def explanation(ranking: Ranking) -> list[str]:
     """The sentences that follow the headline."""
-    winner = ranking.winner
+    winner, objective = ranking.winner, ranking.objective
     if winner is None:
         return [tally(ranking), *["Try a lower optimizer.lr."] * bool(ranking.statuses["diverged"])]
-    scores = f"It scores {percent(winner.mean)} on validation"
+    opening = "It scores" if objective.name == "accuracy" else f"Its {objective.label} is"
+    scores = f"{opening} {objective.text(winner.mean)} on validation"
     if winner.interval:
         scores += f" (95% interval {interval_text(winner)})"
-    if ranking.test_accuracy is not None:
-        scores += f" and {percent(ranking.test_accuracy)} on the test set"
-    seeds = len(winner.accuracies)
+    if ranking.test_score is not None:
+        scores += f" and {objective.text(ranking.test_score)} on the test set"
+    seeds = len(winner.scores)
     sentences = [f"{scores}, {f'as the mean of {seeds} seeds' if seeds > 1 else 'with one seed'}."]
     if winner.statuses["pruned"]:
         sentences.append("Its other seeds were pruned, so those scores flatter it.")
@@ -50,10 +53,10 @@ def explanation(ranking: Ranking) -> list[str]:
         sentences.append("One seed cannot show how much of a score is luck.")
 
     if tied := _having(ranking, "tied"):
-        gap = 100 * ((winner.mean or 0) - (tied[-1].mean or 0))
+        gap = objective.gap_text(winner.merit - tied[-1].merit)
         sentences.append(
             f"These seeds cannot tell it from {counted(len(tied), 'config')}, "
-            f"{'up to ' if tied[1:] else ''}{gap:.2f} points behind."
+            f"{'up to ' if tied[1:] else ''}{gap} behind."
         )
     if worse := _having(ranking, "worse"):
         sentences.append(f"{counted(len(worse), 'config')} {'are' if worse[1:] else 'is'} worse.")
@@ -62,12 +65,17 @@ def explanation(ranking: Ranking) -> list[str]:
             f"Pruning left {counted(len(pruned), 'config')} unjudged, "
             "and one that starts slowly can end ahead."
         )
-    higher = [c for c in _having(ranking, "unknown") if (c.mean or 0) > (winner.mean or 0)]
-    if higher := [config for config in higher if config.eligible and not config.pruning]:
-        top = max(higher, key=lambda config: config.mean or 0)
+    unjudged = [c for c in _having(ranking, "unknown") if c.eligible and not c.pruning]
+    if better := [config for config in unjudged if config.merit > winner.merit]:
+        top = max(better, key=lambda config: config.merit)
+        side, way = ("higher", "up") if objective.sign > 0 else ("lower", "down")
         sentences.append(
-            f"{counted(len(higher), 'config')} scored higher on too few seeds to judge, "
-            f"up to {percent(top.mean)} for {ranking.name(top)}."
+            f"{counted(len(better), 'config')} scored {side} on too few seeds to judge, "
+            f"{way} to {objective.text(top.mean)} for {ranking.name(top)}."
+        )
+    if targets := visible(" and ".join(ranking.edited_targets)):
+        sentences.append(
+            f"The code of {targets} differs between trials, so each version is a config."
         )
     return [*sentences, *map(visible, ranking.data_notes), tally(ranking)]
 
@@ -82,6 +90,8 @@ def tally(ranking: Ranking) -> str:
     text += "".join(f", {mishap}" for mishap in mishaps(ranking.statuses)) + "."
     if ranking.statuses["unfinished"]:
         text += " The answer may change when the rest have ended."
+    if unscored := finished - sum(len(config.scores) for config in ranking.configs):
+        text += f" Left out: {counted(unscored, 'trial')} with no {ranking.objective.label}."
     if ranking.repeats:
         text += f" Left out: {counted(ranking.repeats, 'repeat')} of a config and seed."
     return text
@@ -92,7 +102,7 @@ def mishaps(statuses: Counter[str]) -> list[str]:
 
 
 def interval_text(config: ConfigResults) -> str:
-    return " to ".join(map(percent, config.interval)) if config.interval else "-"
+    return " to ".join(map(config.objective.text, config.interval)) if config.interval else "-"
 
 
 def caveat(ranking: Ranking) -> str:

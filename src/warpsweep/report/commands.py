@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from warpsweep.analysis.overrides import overrides_for, value_text
 from warpsweep.analysis.ranking import ConfigResults, Ranking
-from warpsweep.config import Config, DataConfig
+from warpsweep.analysis.trials import status_of
+from warpsweep.config import Config
+from warpsweep.report.overrides import overrides_for, value_text
+from warpsweep.store import Trial
 from warpsweep.text import counted, shell_words, short_path
 
 _MOST_CONTENDERS = 12
@@ -27,7 +29,7 @@ class Step(NamedTuple):
 class _Task(NamedTuple):
     purpose: str
     suffix: str  # Of its folder's name.
-    trials: list[list[str]]  # The overrides of each.
+    seeds: dict[ConfigResults, list[int]]
 
 
 def config_overrides(ranking: Ranking, configs: Sequence[ConfigResults]) -> list[list[str]]:
@@ -35,27 +37,58 @@ def config_overrides(ranking: Ranking, configs: Sequence[ConfigResults]) -> list
     return [[o for o in own if not o.startswith("wandb.")] for own in _overrides(ranking, configs)]
 
 
+def with_code_at_hand(config: Config) -> Config | None:
+    """With the folders that hold its code today. None if that has been edited, or is gone."""
+    digests = [one.code_digest for one in config.components().values()]
+    for here_first in (False, True):  # The project may have been copied.
+        current = config.with_current_code(here_first=here_first)
+        if [one.code_digest for one in current.components().values()] == digests:
+            return current
+    return None
+
+
 def next_steps(ranking: Ranking, roots: Sequence[Path], flags: Sequence[str]) -> list[Step]:
     """`flags` are those that this report was made with."""
     if not ranking.winner:
         return []
-    example, data = ranking.winner.example, _data_at_hand(ranking)
-    rerun = ["warpsweep", "rerun", short_path(example.folder.path)]
-    if data.path and data.path != example.config.data.path:
-        rerun.append(f"data.path={value_text(str(data.path))}")
+    rerun = ["warpsweep", *_rerun(ranking.winner.example, _data_path(ranking))]
     steps = [Step("Rerun the winner", [shell_words(rerun)])]
-
     if task := _more_seeds(ranking) or _pruned_to_the_end(ranking):
-        grids, folder = _merged(task.trials), _unused_sibling(roots[0], task.suffix)
-        commands = []
-        for number, grid in enumerate(grids, 1):
-            place = short_path(folder / f"part{number}" if grids[1:] else folder)
-            axes = [key + ",".join(values) for key, values in grid.items()]
-            commands.append(["train", "-m", *axes, f"hydra.sweep.dir={value_text(place)}"])
+        folder = _unused_sibling(roots[0], task.suffix)
+        commands = _training(ranking, task, folder)
         commands.append(["report", *map(short_path, [*roots, folder]), *flags])
-        purpose = f"{task.purpose}, and report again"
+        saved = any(words[0] == "rerun" for words in commands)
+        purpose = f"{task.purpose}{', on the code saved with them' * saved}, and report again"
         steps.append(Step(purpose, [shell_words(["warpsweep", *c]) for c in commands]))
     return steps
+
+
+def _training(ranking: Ranking, task: _Task, folder: Path) -> list[list[str]]:
+    """`train` would give other configs once the code is edited. `rerun` runs the saved code."""
+    current = [config for config in task.seeds if with_code_at_hand(config.example.config)]
+    trials = [
+        [*own, f"seed={seed}"]
+        for config, own in zip(current, _overrides(ranking, current), strict=True)
+        for seed in task.seeds[config]
+    ]
+    commands = [
+        ["train", "-m", *(key + ",".join(values) for key, values in grid.items())]
+        for grid in _merged(trials)
+    ]
+    for config in (config for config in task.seeds if config not in current):
+        rerun = _rerun(config.example, _data_path(ranking))
+        commands += [[*rerun, f"seed={seed}"] for seed in task.seeds[config]]
+    for number, words in enumerate(commands, 1):
+        place = short_path(folder / f"part{number}" if commands[1:] else folder)
+        is_sweep = words[0] == "train"
+        words += [f"hydra.sweep.dir={value_text(place)}"] if is_sweep else ["--out", place]
+    return commands
+
+
+def _rerun(trial: Trial, data_path: Path | None) -> list[str]:
+    has_moved = data_path and data_path != trial.config.data.path
+    moved = [f"data.path={value_text(str(data_path))}"] if has_moved else []
+    return ["rerun", short_path(trial.folder.path), *moved]
 
 
 def _more_seeds(ranking: Ranking) -> _Task | None:
@@ -66,8 +99,7 @@ def _more_seeds(ranking: Ranking) -> _Task | None:
     # Not lower ones, which a folder left out of this report is likely to have.
     later = (seed % _SEED_LIMIT for seed in itertools.count(max(used)))
     seeds = list(itertools.islice((seed for seed in later if seed not in used), _NEW_SEEDS))
-    trials = [[*own, f"seed={seed}"] for own in _overrides(ranking, contenders) for seed in seeds]
-    return _Task(f"Add {_NEW_SEEDS} seeds to {whom}", "seeds", trials)
+    return _Task(f"Add {_NEW_SEEDS} seeds to {whom}", "seeds", dict.fromkeys(contenders, seeds))
 
 
 def _pruned_to_the_end(ranking: Ranking) -> _Task | None:
@@ -75,14 +107,9 @@ def _pruned_to_the_end(ranking: Ranking) -> _Task | None:
     pruned = [c for c in ranking.configs if c.pruning and not c.statuses["diverged"]]
     if not (chosen := pruned[:_MOST_PRUNED]):
         return None
-    trials = [
-        [*own, f"seed={trial.config.seed}"]
-        for config, own in zip(chosen, _overrides(ranking, chosen), strict=True)
-        for trial in config.trials
-        if trial.status == "pruned"
-    ]
+    seeds = {c: [t.config.seed for t in c.trials if status_of(t) == "pruned"] for c in chosen}
     whom = f"{'' if chosen == pruned else 'first '}{counted(len(chosen), 'pruned config')}"
-    return _Task(f"Train the {whom} to the end", "unpruned", trials)
+    return _Task(f"Train the {whom} to the end", "unpruned", seeds)
 
 
 def _contenders(ranking: Ranking) -> tuple[list[ConfigResults], str]:
@@ -93,7 +120,8 @@ def _contenders(ranking: Ranking) -> tuple[list[ConfigResults], str]:
     if winner.pruning:
         return [], ""
     if winner.interval:
-        untested = [c for c in untested if (c.mean or 0) >= winner.interval[0]]
+        least = min(ranking.objective.sign * end for end in winner.interval)
+        untested = [config for config in untested if config.merit >= least]
         if not (tied or untested):
             return [], ""
     untested = untested[: _MOST_UNTESTED - (not winner.testable)]
@@ -106,23 +134,19 @@ def _contenders(ranking: Ranking) -> tuple[list[ConfigResults], str]:
 
 
 def _overrides(ranking: Ranking, configs: Sequence[ConfigResults]) -> list[list[str]]:
-    data = _data_at_hand(ranking)
-    return [
-        overrides_for(_with_path(t.config, data.path), ranking.keys, t.folder.read_overrides())
-        for t in (config.example for config in configs)
-    ]
+    path, lines = _data_path(ranking), []
+    for trial in (config.example for config in configs):
+        config = with_code_at_hand(trial.config) or trial.config
+        config = config if path == config.data.path else config.with_values({"data.path": path})
+        lines.append(overrides_for(config, ranking.defaults, ranking.keys, trial.overrides))
+    return lines
 
 
-def _with_path(config: Config, path: Path | None) -> Config:
-    if path == config.data.path:
-        return config
-    return config.with_values({"data": config.data.with_values({"path": path})})
-
-
-def _data_at_hand(ranking: Ranking) -> DataConfig:
+def _data_path(ranking: Ranking) -> Path | None:
     """The trials saw the same data, but it may have moved between them."""
-    places = dict.fromkeys(t.config.data for c in ranking.configs for t in [c.example, *c.trials])
-    return min(places, key=lambda data: data.path is not None and not data.path.exists())
+    trials = (trial for config in ranking.configs for trial in [config.example, *config.trials])
+    places = dict.fromkeys(trial.config.data.path for trial in trials)
+    return min(places, key=lambda path: path is not None and not path.exists())
 
 
 def _merged(trials: Sequence[Sequence[str]]) -> list[_Grid]:

@@ -3,22 +3,35 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from matplotlib.figure import Figure
 
-from warpsweep.analysis.effects import common_epoch, find_effects
-from warpsweep.analysis.mistakes import confusions
+from warpsweep.analysis.effects import Effect, common_epoch, find_effects, pairs
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.report import answer
-from warpsweep.report.commands import Step, config_overrides
-from warpsweep.report.figures import draw_plots
+from warpsweep.report.commands import Step, config_overrides, with_code_at_hand
 from warpsweep.report.figures.canvas import house_style, inline_svg, save
-from warpsweep.report.figures.winner import MOST_CLASSES
+from warpsweep.report.figures.configs import draw_curves, draw_ranking
+from warpsweep.report.figures.settings import draw_effect, draw_heat_map
+from warpsweep.report.figures.winner import (
+    MOST_CLASSES,
+    draw_confusion,
+    draw_filters,
+    draw_mistakes,
+)
 from warpsweep.report.tables import readable_table
 from warpsweep.store.files import atomic
-from warpsweep.text import percent, shell_words, short_path, visible
+from warpsweep.text import shell_words, short_path, visible
 
-_COMMONEST_CONFUSIONS = 10
+_COMMONEST_CONFUSIONS, _MOST_EFFECTS, _MOST_HEAT_MAPS = 10, 12, 6
+
+
+class _Plot(NamedTuple):
+    kind: str
+    subject: str  # Tells apart the plots of one kind.
+    figure: Figure
 
 
 @house_style()
@@ -31,7 +44,7 @@ def write_page(
 ) -> None:
     """With `figure_formats`, the plots are also saved in `figures_folder(path)`."""
     effects = find_effects(ranking)
-    plots = draw_plots(ranking, effects)
+    plots = _draw_plots(ranking, effects)
     templates = Environment(
         loader=PackageLoader("warpsweep.report", "."),
         autoescape=True,
@@ -39,12 +52,13 @@ def write_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(svg=inline_svg, percent=percent)
+    templates.filters.update(svg=inline_svg)
     headings, rows = readable_table(ranking, roots[0])
-    counts = confusions(ranking.evaluation).most_common() if ranking.evaluation else []
+    counts = ranking.confusions.most_common()
     errors = [(*pair, count) for pair, count in counts if pair[0] != pair[1]]
     page = templates.get_template("report.html.jinja").render(
         ranking=ranking,
+        objective=ranking.objective,
         title=", ".join(visible(root.resolve().name) for root in roots),
         headline=answer.headline(ranking),
         choice=answer.choice(ranking),
@@ -60,6 +74,7 @@ def write_page(
         most_classes=MOST_CLASSES,
         example=visible(short_path(ranking.configs[0].example.folder.path)),
         overrides=shell_words(config_overrides(ranking, ranking.configs[:1])[0]),
+        code_edited=not with_code_at_hand(ranking.configs[0].example.config),
         steps=steps,
     )
     with atomic(path, durable=False) as file:
@@ -74,3 +89,21 @@ def write_page(
 
 def figures_folder(page: Path) -> Path:
     return page.with_name(f"{page.stem}-figures")
+
+
+def _draw_plots(ranking: Ranking, effects: Sequence[Effect]) -> list[_Plot]:
+    """Those that there is something to draw for."""
+    drawn = [("ranking", "", draw_ranking(ranking)), ("curves", "", draw_curves(ranking))]
+    scores = [score for effect in effects for level in effect.levels for score in level.scores]
+    drawn += [("effect", e.name, draw_effect(e, scores)) for e in effects[:_MOST_EFFECTS]]
+    drawn += [
+        ("heatmap", f"{one.name} by {other.name}", draw_heat_map(one, other, scores))
+        for one, other in pairs(effects)[:_MOST_HEAT_MAPS]
+    ]
+    if ranking.winner and ranking.evaluation:
+        drawn += [
+            ("confusion", "", draw_confusion(ranking.confusions, ranking.class_names)),
+            ("mistakes", "", draw_mistakes(ranking.mistakes)),
+            ("filters", "", draw_filters(ranking.evaluation["filters"])),
+        ]
+    return [_Plot(kind, subject, figure) for kind, subject, figure in drawn if figure]

@@ -10,8 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from numpy.typing import NDArray
 
+from warpsweep.analysis.settings import flat_settings, value_labels
 from warpsweep.config import AugmentConfig, Config
-from warpsweep.data import Dataset, border_colour
+from warpsweep.data import Dataset, Split, border_colour
 from warpsweep.report.figures.canvas import Box, draw_image, house_style, sheet
 from warpsweep.report.samples import displacement_fields, distorted_samples
 from warpsweep.text import shortened
@@ -46,7 +47,7 @@ def draw_preview(
         grid.left + len(alphas) * _pitch(_IMAGES_A_CELL * tile.width),
         _TOP + max(len(images), len(sigmas)) * _row_height(tile),
     )
-    _draw_samples(axes, tile, config, images, [dataset.classes[n] for n in labels], background)
+    _draw_samples(axes, tile, config, Split(images, labels), dataset.classes, background)
     _draw_grid(axes, grid, config, images, alphas, sigmas, background)
     figure.savefig(png := io.BytesIO(), dpi=140, bbox_inches="tight", pad_inches=0.2)
     return png.getvalue()
@@ -67,13 +68,18 @@ def _draw_samples(
     axes: Axes,
     tile: Box,
     config: Config,
-    images: Images,
-    names: list[str],
+    chosen: Split,
+    classes: Sequence[str],
     background: NDArray[np.float32],
 ) -> None:
-    settings = config.augment.model_dump(exclude={"name"}, exclude_defaults=True)
+    images, labels = chosen
+    settings = flat_settings(config, config.as_meant())
     details = ", ".join(
-        name if value is True else f"{name} {value:g}" for name, value in settings.items()
+        key.partition(".")[2]
+        if value is True
+        else f"{key.partition('.')[2]} {value_labels([value])[value]}"
+        for key, value in settings.items()
+        if key.startswith("augment.") and value and not key.endswith((".name", "._code_"))
     )
     size = "x".join(map(str, images.shape[1:3]))
     _heading(axes, tile, f"augment={config.augment.name} on images of {size}", details)
@@ -82,11 +88,14 @@ def _draw_samples(
         _text(axes, column * pitch, _TOP - 0.12, title)
 
     fields = displacement_fields(config, len(images), images.shape[1:3])
-    draws = [distorted_samples(config, images, background, draw) for draw in range(_DRAWS)]
-    for row, (name, image) in enumerate(zip(names, images, strict=True)):
+    targets = (labels[:, None] == np.arange(len(classes))).astype(np.float32)
+    draws = [distorted_samples(config, images, background, draw, targets) for draw in range(_DRAWS)]
+    for row, (label, image) in enumerate(zip(labels, images, strict=True)):
         top = _TOP + row * _row_height(tile)
         boxes = [tile._replace(left=column * pitch, top=top) for column in range(2 + _DRAWS)]
-        _text(axes, -_GAP, top + tile.height / 2, shortened(name, _LONGEST_NAME), ha="right")
+        _text(
+            axes, -_GAP, top + tile.height / 2, shortened(classes[label], _LONGEST_NAME), ha="right"
+        )
         _tile(axes, boxes[0], image)
         _tile(axes, boxes[1], image, alpha=0.2)
         _arrows(axes, boxes[1], fields[row])
@@ -125,7 +134,7 @@ def _draw_grid(
 
 def _heading(axes: Axes, tile: Box, title: str, details: str) -> None:
     _text(axes, tile.left, 0.1, title, size=11, weight="bold")
-    _text(axes, tile.left, 0.32, details, color="0.35")
+    _text(axes, tile.left, 0.32, shortened(details, 90), color="0.35")
 
 
 def _row_height(tile: Box) -> float:

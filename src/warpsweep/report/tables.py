@@ -11,12 +11,12 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from warpsweep.analysis.overrides import value_text
 from warpsweep.analysis.ranking import ConfigResults, Ranking
 from warpsweep.analysis.settings import key_label
 from warpsweep.report.answer import caveat, choice, explanation, headline, interval_text, mishaps
-from warpsweep.report.commands import Step, config_overrides
-from warpsweep.text import percent, shell_words, short_path, visible
+from warpsweep.report.commands import Step, config_overrides, with_code_at_hand
+from warpsweep.report.overrides import value_text
+from warpsweep.text import shell_words, short_path, visible
 
 _MISHAPS = ("diverged", "failed", "pruned", "unfinished")
 _MOST_PRINTED = 40
@@ -27,12 +27,12 @@ def readable_table(
 ) -> tuple[list[str], list[list[str]]]:
     """The headings, and a row a config."""
     headings = ["#", *(visible(key_label(key)) for key in ranking.keys)]
-    headings += ["val accuracy", "95% interval", "verdict", "seeds", "trials"]
+    headings += [f"val {ranking.objective.label}", "95% interval", "verdict", "seeds", "trials"]
     rows = [
         [
             str(place),
             *ranking.labels(config),
-            _accuracy_text(config),
+            _score_text(config),
             interval_text(config),
             config.verdict,
             _seeds_text(config),
@@ -58,20 +58,20 @@ def text_table(ranking: Ranking, root: Path) -> str:
     return "\n".join(lines)
 
 
-def _accuracy_text(config: ConfigResults) -> str:
+def _score_text(config: ConfigResults) -> str:
     if config.mean is None and config.pruning:
-        return f"{percent(config.pruning.accuracy)} at epoch {config.pruning.epoch}"
-    return percent(config.mean)
+        return f"{config.objective.text(config.pruning.score)} at epoch {config.pruning.epoch}"
+    return config.objective.text(config.mean)
 
 
 def _mishap_fields(config: ConfigResults) -> dict[str, Any]:
-    epoch, accuracy = config.pruning or (None, None)
+    epoch, score = config.pruning or (None, None)
     counts = {status: config.statuses[status] for status in _MISHAPS}
-    return counts | {"pruned_epoch": epoch, "pruned_accuracy": accuracy}
+    return counts | {"pruned_epoch": epoch, f"pruned_{config.objective.name}": score}
 
 
 def _seeds_text(config: ConfigResults) -> str:
-    finished = len(config.accuracies)
+    finished = len(config.finished)
     if others := mishaps(config.statuses):
         return ", ".join([f"{finished} finished", *others] if finished else others)
     return str(finished)
@@ -97,11 +97,11 @@ def records(ranking: Ranking) -> list[dict[str, Any]]:
         {
             "rank": place,
             **{key_label(key): _cell(config.settings.get(key)) for key in ranking.keys},
-            "val_accuracy": config.mean,
+            ranking.objective.key: config.mean,
             "interval_low": config.interval[0] if config.interval else None,
             "interval_high": config.interval[1] if config.interval else None,
             "verdict": config.verdict,
-            "seeds": len(config.accuracies),
+            "seeds": len(config.scores),
             **_mishap_fields(config),
         }
         for place, config in enumerate(ranking.configs, 1)
@@ -115,7 +115,7 @@ def _cell(value: Any) -> Any:
 def write_csv(ranking: Ranking, path: Path) -> None:
     rows = records(ranking)
     for row, overrides in zip(rows, config_overrides(ranking, ranking.configs), strict=True):
-        row["test_accuracy"] = ranking.test_accuracy if row["rank"] == 1 else None
+        row[ranking.objective.test_key] = ranking.test_score if row["rank"] == 1 else None
         row["overrides"] = shell_words(overrides)
     # Without the byte order mark, Excel misreads all but ASCII.
     with path.open("w", encoding="utf-8-sig", newline="") as file:
@@ -135,8 +135,9 @@ def as_json(ranking: Ranking, steps: Sequence[Step]) -> dict[str, Any]:
     configs = [
         {
             "overrides": own,
+            "code_edited": not with_code_at_hand(config.example.config),
             "settings": {key_label(key): config.settings.get(key) for key in ranking.keys},
-            "seeds": list(config.accuracies),
+            "seeds": list(config.scores),
             "mean": config.mean,
             "interval": config.interval,
             "verdict": config.verdict,
@@ -146,8 +147,10 @@ def as_json(ranking: Ranking, steps: Sequence[Step]) -> dict[str, Any]:
         for config, own in zip(ranking.configs, overrides, strict=True)
     ]
     if ranking.winner:
-        configs[0]["test_accuracy"] = ranking.test_accuracy
+        keys = "test_accuracy", ranking.objective.test_key
+        configs[0] |= {key: ranking.winners_mean(key) for key in keys}
     return {
+        "objective": ranking.objective.name,
         "answer": " ".join([headline(ranking), *choice(ranking)]),
         "explanation": " ".join(explanation(ranking)),
         "caveat": caveat(ranking),

@@ -13,11 +13,11 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.utils import JobReturn, JobStatus
 from omegaconf import DictConfig, OmegaConf, read_write
 
-from warpsweep.analysis.overrides import SCHEDULE_OF
 from warpsweep.compose.composer import compose_grid
 from warpsweep.compose.overrides import key_of
 from warpsweep.config import parse_config
 from warpsweep.errors import InputError
+from warpsweep.report.overrides import SCHEDULE_OF
 from warpsweep.store import TrialFolder
 from warpsweep.store.files import to_yaml
 from warpsweep.sweep.precedent import Precedent

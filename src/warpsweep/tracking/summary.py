@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
-from warpsweep.analysis.mistakes import confident_mistakes, confusions
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.cache import utf8_alias
 from warpsweep.config import DataConfig
@@ -25,7 +24,8 @@ _CHECKED_BY_CONTENT = ("mnist5k", "mnist", "fashion_mnist")
 
 def is_public(data: DataConfig) -> bool:
     """Files in CIFAR-10's format are checked only when downloaded: others could hold anything."""
-    return data.source in _CHECKED_BY_CONTENT or (data.source == "cifar10" and data.path is None)
+    source = data.reference  # Beside a `_target_`, `source` is only a label.
+    return source in _CHECKED_BY_CONTENT or (source == "cifar10" and data.path is None)
 
 
 def log_summary(run: "Run", ranking: Ranking, samples: Sequence[Sample] | None) -> None:
@@ -36,12 +36,12 @@ def log_summary(run: "Run", ranking: Ranking, samples: Sequence[Sample] | None) 
     tables = {"ranking": (list(rows[0]), [list(row.values()) for row in rows])}
     images = {"distorted_samples": samples or []}
     if ranking.winner and ranking.evaluation:
-        classes, counts = ranking.class_names, sorted(confusions(ranking.evaluation).items())
+        classes, counts = ranking.class_names, sorted(ranking.confusions.items())
         cells = [[classes[actual], classes[said], count] for (actual, said), count in counts]
         tables["confusion_matrix"] = ["actual", "predicted", "images"], cells
         images["mistakes"] = [
             (m.image, f"is {m.actual}, said {m.predicted}, {m.confidence:.0%} sure")
-            for m in confident_mistakes(ranking.evaluation, classes)
+            for m in ranking.mistakes
         ]
     content: dict[str, Any] = {
         name: wandb.Table([*columns], data, allow_mixed_types=True)
@@ -51,8 +51,9 @@ def log_summary(run: "Run", ranking: Ranking, samples: Sequence[Sample] | None) 
         if own and samples is not None:
             content[name] = [wandb.Image(image, caption=caption) for image, caption in own]
     run.log(content)
-    if ranking.test_accuracy is not None:
-        run.summary["winner_test_accuracy"] = ranking.test_accuracy
+    for key in ("test_accuracy", ranking.objective.test_key):
+        if (score := ranking.winners_mean(key)) is not None:
+            run.summary[f"winner_{key}"] = score
 
 
 def winning_checkpoint(ranking: Ranking) -> TrialFolder:
@@ -64,6 +65,11 @@ def winning_checkpoint(ranking: Ranking) -> TrialFolder:
     return folder
 
 
+def code_files(folder: TrialFolder) -> list[str]:
+    """The user's files that were saved with a trial, relative to its folder."""
+    return [p.relative_to(folder.path).as_posix() for p in sorted(folder.path.glob("code/**/*.py"))]
+
+
 def log_checkpoint(run: "Run", folder: TrialFolder) -> None:
     """A trial folder that `predict` takes, less evaluation.npz, which holds images."""
     import wandb
@@ -71,8 +77,8 @@ def log_checkpoint(run: "Run", folder: TrialFolder) -> None:
     artifact = wandb.Artifact(f"winner-{run.id}", type="model")
     folder = TrialFolder(utf8_alias(folder.path))
     artifact.add_dir(str(folder.checkpoint), name=folder.checkpoint.name)
-    for name in ("config.yaml", "result.json"):
-        artifact.add_file(str(folder.path / name))
+    for name in ("config.yaml", "result.json", *code_files(folder)):
+        artifact.add_file(str(folder.path / name), name)
     run.log_artifact(artifact)
 
 

@@ -1,6 +1,7 @@
 """The W&B workspace of a sweep. Its panels use validation metrics, and never the test set's."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,11 +13,12 @@ from wandb_workspaces.reports.v2 import interface as panels
 
 from warpsweep.analysis.ranking import Ranking
 from warpsweep.analysis.settings import key_label, looks_logarithmic
+from warpsweep.config import Objective
+from warpsweep.config.flat import flatten
 from warpsweep.report.answer import caveat, choice, headline
 from warpsweep.report.tables import text_table
 from warpsweep.store import RunIdentity
 
-_METRIC = "val_accuracy"
 _MOST_LINES = 100  # W&B's own limit for a panel.
 
 
@@ -35,8 +37,10 @@ def build_workspace(
         ("Group", {r.group for r in runs}) if whole_group else ("ID", {r.id for r in runs})
     )
     filters = f"Metric('{column}') in [{', '.join(map(_literal, sorted(values)))}]"
-    if ranking.statuses["pruned"]:  # Their accuracies are from earlier epochs.
+    if ranking.statuses["pruned"]:  # Their scores are from earlier epochs.
         filters += " and SummaryMetric('status') != 'pruned'"
+    objective, stored = ranking.objective, _stored_settings(ranking)
+    curves = {objective.key: objective.label, "val_accuracy": "accuracy", "val_loss": "loss"}
     return ws.Workspace(
         entity=entity,
         project=project,
@@ -45,13 +49,13 @@ def build_workspace(
         settings=ws.WorkspaceSettings(x_axis="epoch"),
         runset_settings=ws.RunsetSettings(
             filters=filters,
-            groupby=[ws.Config(key) for key in ranking.keys or ["model.name"]],
-            order=[ws.Ordering(ws.Summary(_METRIC), ascending=False)],
+            groupby=[ws.Config(key) for key in stored or ["model.name"]],
+            order=[ws.Ordering(ws.Summary(objective.key), ascending=objective.sign < 0)],
         ),
         sections=[
             _section("Ranking", _ranking_panels(ranking, root, summary_url)),
-            _section("Curves", [_curve(_METRIC, "accuracy"), _curve("val_loss", "loss")]),
-            _section("Settings", _setting_panels(ranking)),
+            _section("Curves", [_curve(*curve) for curve in curves.items()]),
+            _section("Settings", _setting_panels(stored, objective)),
         ],
     )
 
@@ -95,8 +99,8 @@ def _ranking_panels(ranking: Ranking, root: Path, summary_url: str) -> list[pane
     return [
         panels.MarkdownPanel(f"**{headline(ranking)}**\n\n{block}\n\n{caveat(ranking)}\n\n{link}"),
         panels.BarPlot(
-            title="Validation accuracy, mean over seeds",
-            metrics=[_METRIC],
+            title=f"Validation {ranking.objective.label}, mean over seeds",
+            metrics=[ranking.objective.key],
             aggregate=True,
             groupby_aggfunc="mean",
             groupby_rangefunc="minmax",
@@ -117,16 +121,28 @@ def _curve(metric: str, name: str) -> panels.LinePlot:
     )
 
 
-def _setting_panels(ranking: Ranking) -> list[panels.PanelTypes]:
-    columns = []
-    for key in ranking.keys:
-        values = [config.settings[key] for config in ranking.configs if key in config.settings]
-        wide = looks_logarithmic(values)
-        columns.append(
-            panels.ParallelCoordinatesPlotColumn(panels.Config(key), key_label(key), log=wide)
-        )
-    columns.append(panels.ParallelCoordinatesPlotColumn(panels.SummaryMetric(_METRIC)))
+def _stored_settings(ranking: Ranking) -> dict[str, list[Any]]:
+    """The values of the report's columns, under the keys that the runs' configs have them."""
+    columns = defaultdict(list)
+    for config in ranking.configs:
+        stored = flatten(config.example.config.as_dict())
+        for key in ranking.keys:
+            own = [k for k in stored if k == key or (key == "code" and k.endswith("._code_"))]
+            if stored.get(target := f"{key_label(key)}._target_", ...) == config.settings.get(key):
+                own.append(target)
+            for name in own:
+                columns[name].append(stored[name])
+    return columns
+
+
+def _setting_panels(stored: dict[str, list[Any]], objective: Objective) -> list[panels.PanelTypes]:
+    column = panels.ParallelCoordinatesPlotColumn
+    columns = [
+        column(panels.Config(key), key_label(key), log=looks_logarithmic(values))
+        for key, values in stored.items()
+    ]
+    columns.append(column(panels.SummaryMetric(objective.key)))
     return [
-        panels.ParallelCoordinatesPlot(columns, title="Settings and validation accuracy"),
-        panels.ParameterImportancePlot(with_respect_to=_METRIC),
+        panels.ParallelCoordinatesPlot(columns, title=f"Settings and validation {objective.label}"),
+        panels.ParameterImportancePlot(with_respect_to=objective.key),
     ]

@@ -138,11 +138,12 @@ def inches_for(labels: Iterable[str]) -> float:
     return _INCHES_A_CHARACTER * max(widths, default=0)
 
 
-def as_percent(axis: Axis, ticks: int = 5) -> None:
+def as_scores(axis: Axis, is_fraction: bool, ticks: int = 5) -> None:
     axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(
-        lambda value, _: f"{round(100 * value, 6):g}%" if value < 1.000001 else ""
-    )
+    if is_fraction:
+        axis.set_major_formatter(lambda x, _: f"{round(100 * x, 6):g}%" if x < 1.000001 else "")
+    else:
+        axis.set_major_formatter("{x:g}")
     axis.grid(True)
 
 

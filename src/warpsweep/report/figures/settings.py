@@ -8,12 +8,13 @@ from matplotlib.figure import Figure
 
 from warpsweep.analysis.effects import Effect, Level, crossed
 from warpsweep.analysis.settings import looks_logarithmic
+from warpsweep.config import Objective
 from warpsweep.report.figures.canvas import (
     ALARM,
     INK,
     VERDICT_COLORS,
     as_logarithmic,
-    as_percent,
+    as_scores,
     draw_grid,
     inches_for,
     panel,
@@ -29,7 +30,7 @@ def draw_effect(effect: Effect, scores: Sequence[float]) -> Figure:
     labels = [] if effect.continuous else [shortened(level.label, 16) for level in levels]
     width = 1.55 if len(levels) < 3 else 3.95 if len(labels) > 4 else 2.35
     crowded = inches_for(labels) * len(labels) > width
-    figure, axes = panel(width, 1.7, left=0.55, bottom=0.35 + crowded * 0.65 * inches_for(labels))
+    figure, axes = panel(width, 1.7, left=0.65, bottom=0.35 + crowded * 0.65 * inches_for(labels))
     if effect.continuous:
         spots = [np.array([c.settings[effect.key] for c in level.configs]) for level in levels]
         if looks_logarithmic(values := np.concatenate(spots).tolist()):
@@ -49,7 +50,7 @@ def draw_effect(effect: Effect, scores: Sequence[float]) -> Figure:
     _draw_levels(axes, levels, spots)
     margin = (max(scores) - min(scores)) / 10 or 0.005
     axes.set_ylim(min(scores) - margin, max(scores) + margin)
-    as_percent(axes.yaxis)
+    as_scores(axes.yaxis, effect.objective.is_fraction)
     axes.set_title(shortened(effect.name, int(12 * width)))
     return figure
 
@@ -71,7 +72,7 @@ def _draw_levels(axes: Axes, levels: Sequence[Level], spots: Sequence[np.ndarray
 
 
 def draw_heat_map(one: Effect, other: Effect, scores: Sequence[float]) -> Figure | None:
-    """Mean accuracy over the other settings."""
+    """The mean score over the other settings."""
     # Long labels read better beside rows than under columns.
     columns, rows = sorted((one, other), key=lambda e: sum(len(v.label) for v in e.levels))
     cells = [row[:_MOST_LEVELS] for row in crossed(rows, columns)[:_MOST_LEVELS]]
@@ -80,19 +81,20 @@ def draw_heat_map(one: Effect, other: Effect, scores: Sequence[float]) -> Figure
         return None
     # One scale for all maps, so that a small difference looks small. It starts above the worst
     # configs, since a few hopeless ones would leave all the others one colour.
-    floor = np.quantile(scores, 0.2, method="lower")
-    shades = np.clip((means - floor) / (max(scores) - floor or 1), 0, 1)
+    sign = one.objective.sign
+    floor, top = np.quantile(sign * np.array(scores), [0.2, 1], method="lower")
+    shades = np.clip((sign * means - floor) / (top - floor or 1), 0, 1)
     across, down = ([level.label for level in e.levels[:_MOST_LEVELS]] for e in (columns, rows))
     return draw_grid(
         0.08 + 0.8 * shades,
-        [[_cell_text(cell) for cell in row] for row in cells],
+        [[_cell_text(cell, one.objective) for cell in row] for row in cells],
         (columns.name, across),
         (rows.name, down),
         cell=(max(0.7, 1.8 / len(across)), max(0.3, 1.3 / len(down))),
     )
 
 
-def _cell_text(cell: Level) -> str:
+def _cell_text(cell: Level, objective: Objective) -> str:
     if cell.mean is None:
         return "diverged" if cell.diverged else ""
-    return f"{cell.mean:.2%}{'*' if cell.diverged else ''}"
+    return f"{objective.text(cell.mean)}{'*' if cell.diverged else ''}"

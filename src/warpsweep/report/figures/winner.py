@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from warpsweep.analysis.mistakes import confident_mistakes, confusions
+from warpsweep.analysis.ranking import Mistake
 from warpsweep.report.figures.canvas import Box, draw_grid, draw_image, sheet
 from warpsweep.text import shortened
 
@@ -19,14 +19,15 @@ _MOST_COUNTED = 20  # Classes whose cells have room for their counts.
 _MISTAKES, _MISTAKES_A_ROW, _FILTERS_A_ROW = 24, 8, 16
 
 
-def draw_confusion(evaluation: Mapping[str, Any], classes: Sequence[str]) -> Figure:
-    counts = confusions(evaluation)
+def draw_confusion(counts: Counter[tuple[int, int]], classes: Sequence[str]) -> Figure:
+    actuals: Counter[int] = Counter()
     errors: Counter[int] = Counter()
     for (actual, predicted), count in counts.items():
+        actuals[actual] += count
         errors.update(dict.fromkeys((actual, predicted), count * (actual != predicted)))
     shown = sorted(sorted(range(len(classes)), key=lambda c: -errors[c])[:MOST_CLASSES])
     matrix = np.array([[counts[actual, predicted] for predicted in shown] for actual in shown])
-    sizes = np.bincount(evaluation["val_labels"], minlength=len(classes))[shown, None]
+    sizes = np.array([[actuals[actual]] for actual in shown])
     side = float(np.clip(3.6 / len(shown), min(0.36, 8 / len(shown)), 0.8))
     names = [classes[index] for index in shown]
     return draw_grid(
@@ -39,8 +40,8 @@ def draw_confusion(evaluation: Mapping[str, Any], classes: Sequence[str]) -> Fig
     )
 
 
-def draw_mistakes(evaluation: Mapping[str, Any], classes: Sequence[str]) -> Figure | None:
-    if not (mistakes := confident_mistakes(evaluation, classes)[:_MISTAKES]):
+def draw_mistakes(mistakes: Sequence[Mistake]) -> Figure | None:
+    if not (mistakes := mistakes[:_MISTAKES]):
         return None
     images = np.stack([mistake.image for mistake in mistakes])
     figure, axes, spots = _mosaic(images, _MISTAKES_A_ROW, side=0.85, gap=(0.33, 0.58))
