@@ -19,6 +19,14 @@ EXPERIMENTS = sorted(file.stem for file in (bundled_folder() / "conf/experiment"
         ["model.channels=[8,16]", "optimizer.lr=1e-7", "wandb.tags=['1',b]"],
         ["data=folder", r"data.path='/é, (it\'s) $HOME \${x}'", "data.size=[8,9]"],
         ["model=custom", "model._target_=a.B", "model.deep={x:[{y:'true'}]}", "model.no=null"],
+        ["model=custom", "model._target_=a.B", r'model.tag="a\\\"b\c\\"', "model.blank=''"],
+        ["~model.hidden", "objective=loss", "train.loss=focal", "train.class_weights=balanced"],
+        ["++train.loss._target_=focal", "++train.loss.gamma=3", "optimizer.warmup=0.1"],
+        ["optimizer=custom", "optimizer._target_=optax.lion", "optimizer.b2=0.98"],
+        ["++optimizer.schedule._target_=a.f", "++optimizer.schedule.power=2"],
+        ["++augment.image._target_=a.f", "++augment.batch._target_=a.g", "++augment.batch.n=1"],
+        ["++metrics.gap._target_=a.f", "++metrics.gap.goal=min", "objective=gap"],
+        ["data=custom", "data._target_=a.load", "data.count=[1,2]"],
     ],
 )
 def test_overrides_rebuild_the_config(configure, typed):
@@ -64,3 +72,10 @@ def test_a_stored_sum_of_steps_is_pooled_with_the_number_it_stands_for(write_tri
         write_trial(tmp_path / str(seed), 0.9, seed, settings)
     (config,) = rank(read_trials([tmp_path]), bundled_defaults()).configs
     assert (list(config.scores), config.settings["optimizer.lr"]) == ([0, 1], 0.3)
+
+
+def test_a_config_that_lacks_later_keys_needs_no_overrides(write_trial, defaults, tmp_path):
+    train = {key: defaults["train"][key] for key in ("epochs", "batch_size", "loss")}
+    write_trial(tmp_path / "0", 0.9, settings={"train": train})
+    (trial,) = read_trials([tmp_path])
+    assert overrides_for(trial.config, bundled_defaults()) == []

@@ -79,3 +79,11 @@ def test_lists_set_the_grid_and_out_names_the_file(bands, tmp_path, monkeypatch)
 def test_faults_are_named(line, message):
     with pytest.raises(InputError, match=message):
         preview.run(line.split())
+
+
+def test_a_users_augmentation_is_drawn(bands, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "flat.py").write_text("def f(key, image, level):\n    return 0 * image + level\n")
+    preview.run([*bands, "++augment.image._target_=flat.f", "++augment.image.level=0.6"])
+    with Image.open("preview.png") as picture:
+        assert (np.asarray(picture.convert("RGB")) == 153).all(-1).sum() > 24 * 100**2

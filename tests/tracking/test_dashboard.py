@@ -15,6 +15,7 @@ from PIL import Image
 
 from warpsweep.config import DataConfig
 from warpsweep.config.flat import flatten
+from warpsweep.store import TrialFolder
 from warpsweep.tracking.summary import is_public
 
 KEY = "d" * 40
@@ -178,3 +179,26 @@ def test_only_data_known_to_be_a_named_set_is_public():
     assert is_public(DataConfig(source="cifar10"))
     assert not is_public(DataConfig(source="cifar10", path="unchecked"))
     assert not is_public(DataConfig(source="folder", path="mine"))
+    assert not is_public(DataConfig(source="mnist", _target_="mine.load"))
+
+
+@pytest.mark.parametrize("own_data", [False, True])
+def test_saved_code_is_never_run_and_is_uploaded_only_with_the_checkpoint(
+    sweep, warpsweep, configure, bands, tmp_path, monkeypatch, own_data
+):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mine.py").write_text(f"open({str(tmp_path / 'imported')!r}, 'w').close()")
+    data = ["data=custom", "data._target_=mine.load"] if own_data else bands
+    trial = shutil.copytree(sweep[0] / "0", tmp_path / "trial")
+    TrialFolder(trial).create(configure(*data, "++augment.image._target_=mine.f"), [], {})
+    (saved,) = (path.relative_to(trial).as_posix() for path in trial.glob("code/*/mine.py"))
+
+    flags = ["--checkpoint"] * own_data
+    done = warpsweep("dashboard", "trial", "--images", "--objective=loss", *flags, cwd=tmp_path)
+    folder = summary_folder(trial)
+    (log,) = folder.glob("*.wandb")
+    assert (saved in done.stdout) == (saved.encode() in log.read_bytes()) == own_data
+    assert bool(list(folder.glob("files/media/images/distorted_samples*"))) != own_data
+    assert not (tmp_path / "imported").exists()
+    scores = json.loads((trial / "result.json").read_text())
+    assert wandb_json("summary", log)["summary"]["winner_test_loss"] == scores["test_loss"]

@@ -39,7 +39,9 @@ def overrides_for(
         if option != defaults.primary[group] or option_key in spelt_out:
             lines.append(f"{group}={option}")
     spellings = dict(line.lstrip("+").partition("=")[::2] for line in typed)
-    for key, value in flatten(config.model_dump(mode="json", by_alias=True)).items():
+    complete = flatten(config.model_dump(mode="json", by_alias=True))
+    for key in complete | base:
+        value = complete.get(key, _ABSENT)
         asked_for = key in spelt_out and key not in GROUPS.values()
         if key == "seed" or key.endswith("._code_") or is_label(key, given):
             continue
@@ -47,7 +49,7 @@ def overrides_for(
             text = _spelling(value, spellings.get(key, ""))
             is_idle = SCHEDULE_OF.get(key) not in (None, config.optimizer.schedule.target)
             lines.append(f"{'++' if is_idle else '' if key in base else '+'}{key}={text}")
-        elif value != base.get(key, value):
+        elif value != base.get(key, value) and f"{key}._target_" not in given:
             lines.append(f"~{key}")
     return lines
 
