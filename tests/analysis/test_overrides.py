@@ -4,6 +4,7 @@ import pytest
 
 from warpsweep.analysis.ranking import rank
 from warpsweep.analysis.trials import read_trials
+from warpsweep.compose.composer import open_hydra
 from warpsweep.compose.defaults import bundled_defaults
 from warpsweep.config.bundled import bundled_folder
 from warpsweep.report.overrides import overrides_for
@@ -79,3 +80,13 @@ def test_a_config_that_lacks_later_keys_needs_no_overrides(write_trial, defaults
     write_trial(tmp_path / "0", 0.9, settings={"train": train})
     (trial,) = read_trials([tmp_path])
     assert overrides_for(trial.config, bundled_defaults()) == []
+
+
+def test_the_defaults_are_the_bundled_ones_while_a_sweep_is_open(tmp_path, monkeypatch):
+    (tmp_path / "optimizer").mkdir()
+    (tmp_path / "optimizer/sgd.yaml").write_text("lr: 9.0")
+    monkeypatch.setenv("WARPSWEEP_CACHE", str(tmp_path / "cache"))
+    with open_hydra([tmp_path]):
+        composed, cached = bundled_defaults.__wrapped__(), bundled_defaults.__wrapped__()
+    assert composed == cached
+    assert composed.options["optimizer"]["sgd"]["optimizer.lr"] == 0.03

@@ -37,6 +37,7 @@ def bundled_defaults() -> Defaults:
 
 def _compose() -> _Composed:
     from hydra import compose, initialize_config_dir
+    from hydra.core.global_hydra import GlobalHydra
     from omegaconf import OmegaConf
 
     every_option = [
@@ -44,7 +45,10 @@ def _compose() -> _Composed:
         for group in GROUPS
         for file in sorted((_CONF / group).glob("*.yaml"))
     ]
+    outer = GlobalHydra.instance().hydra  # A sweep's may still be open, with the user's files.
+    GlobalHydra.instance().clear()
     with initialize_config_dir(str(_CONF), version_base="1.3"):
         tree: Any = OmegaConf.to_container(compose("train", every_option, return_hydra_config=True))
+    GlobalHydra.instance().hydra = outer
     chosen, options = tree.pop("hydra")["runtime"]["choices"], tree.pop("options")
     return _Composed(primary=tree | {group: chosen[group] for group in GROUPS}, options=options)
