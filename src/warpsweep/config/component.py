@@ -4,7 +4,7 @@ import inspect
 import pkgutil
 import sysconfig
 import traceback
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -93,7 +93,7 @@ class Component(Section):
                 )
             raise InputError(f"{self.mention} cannot be imported: {cause}") from error
 
-    def bind(self, *leading: str, **offered: Any) -> Callable[..., Any]:
+    def bind(self, *leading: str, **offered: Any) -> "partial[Any]":
         """The function with its fields filled in, and those of `offered` that it names.
 
         `leading` names the arguments that it will be called with.
@@ -170,7 +170,11 @@ class Component(Section):
     def _parameters(self, function: Any, leading: Collection[str]) -> dict[str, inspect.Parameter]:
         """Those that are left for fields."""
         try:
-            signature = _signature(function)
+            # NNX's metaclass hides a class's own signature.
+            is_class = isinstance(function, type)
+            signature = inspect.signature(
+                partial(function.__init__, None) if is_class else function
+            )
             taken = signature.bind_partial(*leading).arguments
         except (TypeError, ValueError):
             call = f"f({', '.join([*leading, '**fields'])})"
@@ -216,7 +220,6 @@ class Component(Section):
 
 
 _ORIGIN = "_folder_", "_code_", "code_folder", "code_digest"
-_signature = cache(inspect.signature)
 
 
 def _constraints(annotation: Any) -> TypeAdapter[Any] | None:

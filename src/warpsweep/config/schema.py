@@ -145,8 +145,8 @@ class Config(Section):
                 raise ValueError(
                     f"metrics.{name} needs a name of its own, of letters, digits and underscores"
                 )
-            if isinstance(metrics[name], dict):
-                metrics = metrics | {name: metrics[name] | {"_name_": name}}
+            own = metrics[name] if isinstance(metrics[name], dict) else {"_target_": metrics[name]}
+            metrics = metrics | {name: own | {"_name_": name}}
         return metrics
 
     @model_validator(mode="after")

@@ -1,7 +1,7 @@
 """An NNX module as pure functions. It is imported only once a user's module has imported NNX."""
 
 import inspect
-from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -13,31 +13,37 @@ _COLLECTIONS = {"params": nnx.Param, "batch_stats": nnx.BatchStat, "state": ...}
 
 
 class NnxNetwork(NamedTuple):
-    """The module is built anew for each trace, so that its fields and random streams are that
-    trace's own. XLA drops the initial weights, which nothing reads."""
+    """The module is built anew for each trace, so that its fields can be that trace's own.
 
-    build: Callable[..., Any]
+    It is built from the same key each time, as it may keep random arrays that are no variables.
+    XLA drops the initial weights, which nothing reads.
+    """
+
+    build: "partial[Any]"
 
     def init(self, key: jax.Array, images: jax.Array) -> Variables:
-        return _variables(self._module(nnx.Rngs(key)))
+        return _variables(self._module(key)) | {"built_from": {"key": jax.random.key_data(key)}}
 
     def apply(
         self, variables: Variables, images: jax.Array, key: jax.Array | None
     ) -> tuple[Any, Variables]:
-        rngs = nnx.Rngs(0 if key is None else key)
-        module = self._module(rngs)
-        for collection in variables.values():
-            nnx.update(module, _nested(collection))
+        first_key = jax.random.wrap_key_data(variables["built_from"]["key"], impl="threefry2x32")
+        module, held = self._module(first_key), variables.keys() & _COLLECTIONS.keys()
+        for name in held:
+            nnx.update(module, _nested(variables[name]))
+        rngs = nnx.Rngs(first_key if key is None else key)
+        for _, stream in nnx.to_flat_state(nnx.state(module, nnx.RngKey)):
+            stream.set_value(jax.random.split(rngs(), stream.shape))
         module.eval() if key is None else module.train()
         offered = {"rngs": rngs, "train": key is not None, "training": key is not None}
         takes = inspect.signature(module.__call__).parameters
         output = module(images, **{name: offered[name] for name in offered if name in takes})
-        now = _variables(module)
-        kept = variables.keys() - {"params"}  # What a call sows besides is not state.
-        return output, {name: {path: now[name][path] for path in variables[name]} for name in kept}
+        now = _variables(module)  # What a call sows besides is not state.
+        changing = held - {"params"}
+        return output, {name: {p: now[name][p] for p in variables[name]} for name in changing}
 
-    def _module(self, rngs: nnx.Rngs) -> Any:
-        return self.build(**({"rngs": rngs} if "rngs" in self.build.keywords else {}))  # type: ignore[attr-defined]
+    def _module(self, key: jax.Array) -> Any:
+        return self.build(**({"rngs": nnx.Rngs(key)} if "rngs" in self.build.keywords else {}))
 
 
 def _variables(module: nnx.Module) -> Variables:
