@@ -229,7 +229,7 @@ def test_an_nnx_module_trains_as_nnx_itself_would_run_it(with_own, owns_its_stre
     from flax import nnx
 
     (outcome,), task = train(config), start(config)._data.loader.task
-    variables = outcome.state.variables
+    variables = jax.device_put(outcome.state.variables)
     assert np.abs(variables["batch_stats"]["layers/1/var"] - 1).min() > 1
     net = config.model.load()(rngs=nnx.Rngs(key_for(0, Purpose.INIT)))
     for path, array in (variables["params"] | variables["batch_stats"]).items():
