@@ -9,7 +9,7 @@ from warpsweep.data import Split, fit_preprocessor
 from warpsweep.errors import InputError
 from warpsweep.report import preview as figure
 from warpsweep.report.samples import displacement_fields, distorted_samples
-from warpsweep.training.batches import Feeder, Stream, as_nhwc
+from warpsweep.training.batches import DataLoader, as_nhwc, settings_of
 
 NOISE = np.random.default_rng(0).integers(0, 256, (4, 16, 16, 1), np.uint8)
 
@@ -23,9 +23,9 @@ def test_samples_are_what_training_makes_and_white_paper_stays_white(config):
     pages = np.full_like(NOISE, 255)
     pages[:, 7:9, 7:9] = NOISE[:, 7:9, 7:9]
     train = Split(pages, np.zeros(4, np.int32))
-    make_batches = jax.jit(Feeder.of(config, pages.shape).make_batches)
+    make_batches = jax.jit(DataLoader.of(config, (), pages.shape, 2).make_batches)
     fitted = fit_preprocessor(config.preprocess, pages)
-    batch = make_batches(Stream.of(config), np.arange(4), train, fitted, 0)
+    batch = make_batches(settings_of(config, ()), np.arange(4), train, fitted, 0)
     samples = distorted_samples(config, pages)
     np.testing.assert_allclose(samples, as_nhwc(batch.images)[0] * 255, atol=0.51)
     assert (samples != pages).any()
