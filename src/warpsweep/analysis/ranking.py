@@ -193,7 +193,7 @@ class Ranking:
 
     def _overridden(self, config: ConfigResults) -> Iterator[str]:
         """The keys whose values are not what `optimizer=sgd`, say, would give."""
-        given = flat_settings(config.example.config, config.example.config.as_dict())
+        given = flat_settings(config.example.config.as_dict())
         for key, value in given.items():
             if (group := section_of(key)) in GROUPS:
                 option = self.defaults.options[group].get(given.get(GROUPS[group], ""))

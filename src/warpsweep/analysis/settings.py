@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from statistics import median
 from typing import Any, NamedTuple
 
-from warpsweep.config import GROUPS, Config
+from warpsweep.config import GROUPS
 from warpsweep.config.flat import Settings, flatten
 
 
@@ -16,10 +16,10 @@ class Defaults(NamedTuple):
     options: dict[str, dict[str, Settings]]  # By group and name.
 
 
-def flat_settings(config: Config, tree: dict[str, Any]) -> Settings:
-    """Of a dump of `config`. A slot has one key, whether it holds a bare name or a `_target_`."""
-    slots = {f"{key}._target_": key for key in config.components() if key not in GROUPS}
-    return {slots.get(key, key): value for key, value in flatten(tree).items()}
+def flat_settings(tree: dict[str, Any]) -> Settings:
+    """A slot such as `train.loss` has one key, whether it holds a bare name or a `_target_`."""
+    flat = flatten(tree).items()
+    return {key.removesuffix("._target_") if key.count(".") == 2 else key: v for key, v in flat}
 
 
 def is_label(key: str, settings: Settings) -> bool:

@@ -25,7 +25,7 @@ def settings_of(trial: Trial) -> Settings:
     picks = "data.split_seed" if config.train.examples != "all" else None
     return {
         key: value
-        for key, value in flat_settings(config, config.as_meant()).items()
+        for key, value in flat_settings(config.as_meant()).items()
         if key == picks
         or (value is not None and section_of(key) not in ("seed", "objective", "wandb", "data"))
     }

@@ -15,7 +15,7 @@ def results_table(folders: Sequence[Path]) -> DataFrame:
     if not folders:
         raise InputError("name the folder of at least one trial or sweep")
     trials = read_trials(folders)
-    settings = [flat_settings(trial.config, trial.config.as_dict()) for trial in trials]
+    settings = [flat_settings(trial.config.as_dict()) for trial in trials]
     names = dict.fromkeys(name for trial in trials for name in ["loss", *trial.config.all_metrics])
     scores = [f"{split}_{name}" for name in names for split in ("val", "test")]
     rows = [

@@ -39,7 +39,10 @@ def config_overrides(ranking: Ranking, configs: Sequence[ConfigResults]) -> list
 
 def with_code_at_hand(config: Config) -> Config | None:
     """With the folders that hold its code today. None if that has been edited, or is gone."""
-    digests = [one.code_digest for one in config.components().values()]
+    components = config.components().values()
+    digests = [one.code_digest for one in components]
+    if not any(one.code_folder for one in components):
+        return config
     for here_first in (False, True):  # The project may have been copied.
         current = config.with_current_code(here_first=here_first)
         if [one.code_digest for one in current.components().values()] == digests:

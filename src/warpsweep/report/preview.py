@@ -73,7 +73,7 @@ def _draw_samples(
     background: NDArray[np.float32],
 ) -> None:
     images, labels = chosen
-    settings = flat_settings(config, config.as_meant())
+    settings = flat_settings(config.as_meant())
     details = ", ".join(
         key.partition(".")[2]
         if value is True
