@@ -154,7 +154,7 @@ class Ranking:
     def edited_targets(self) -> list[str]:
         """The user's components that these configs have in more than one version."""
         digests = defaultdict(set)
-        for config in self.configs:
+        for config in self.configs if any("code" in c.settings for c in self.configs) else []:
             for key, one in config.example.config.components().items():
                 if key != "data":  # Data is known by its fingerprint.
                     digests[one.reference].add(one.code_digest)

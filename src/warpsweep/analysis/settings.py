@@ -24,8 +24,8 @@ def flat_settings(tree: dict[str, Any]) -> Settings:
 
 def is_label(key: str, settings: Settings) -> bool:
     """Whether it only names an option. Without a `_target_`, `optimizer.kind` picks a function."""
-    has_target = f"{section_of(key)}._target_" in settings
-    return key in GROUPS.values() and (key.endswith(".name") or has_target)
+    is_option = key in GROUPS.values()
+    return is_option and (key.endswith(".name") or f"{section_of(key)}._target_" in settings)
 
 
 def section_of(key: str) -> str:

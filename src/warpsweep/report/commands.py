@@ -40,9 +40,9 @@ def config_overrides(ranking: Ranking, configs: Sequence[ConfigResults]) -> list
 def with_code_at_hand(config: Config) -> Config | None:
     """With the folders that hold its code today. None if that has been edited, or is gone."""
     components = config.components().values()
-    digests = [one.code_digest for one in components]
     if not any(one.code_folder for one in components):
         return config
+    digests = [one.code_digest for one in components]
     for here_first in (False, True):  # The project may have been copied.
         current = config.with_current_code(here_first=here_first)
         if [one.code_digest for one in current.components().values()] == digests:

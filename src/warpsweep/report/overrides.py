@@ -9,7 +9,7 @@ from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from warpsweep.analysis.settings import Defaults, is_label, section_of
+from warpsweep.analysis.settings import Defaults, is_label
 from warpsweep.config import GROUPS, Config
 from warpsweep.config.flat import Settings, flatten
 from warpsweep.text import uninterpolated
@@ -33,7 +33,7 @@ def overrides_for(
     base = {key: value for key, value in defaults.primary.items() if key not in GROUPS}
     lines = []
     for group, option_key in GROUPS.items():
-        own = {key: value for key, value in given.items() if section_of(key) == group}
+        own = {key: value for key, value in given.items() if key.startswith(f"{group}.")}
         option = _nearest_option(defaults, group, own, spelt_out)
         base |= defaults.options[group][option]
         if option != defaults.primary[group] or option_key in spelt_out:
@@ -84,7 +84,7 @@ def _nearest_option(
 ) -> str:
     def distance(option: str) -> tuple[bool, int, bool, int]:
         values, is_default = defaults.options[group][option], option == defaults.primary[group]
-        differing = {k for k in {*own, *values} if own.get(k, _ABSENT) != values.get(k, _ABSENT)}
+        differing = {key for key, _ in own.items() ^ values.items()}
         extra_lines = len(differing.difference(spelt_out))
         return GROUPS[group] in differing, extra_lines, not is_default, len(option)
 
