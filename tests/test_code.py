@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from importlib.machinery import PathFinder
 
 import pytest
 
@@ -45,6 +46,24 @@ def test_imports_are_followed_through_the_project_alone(project):
     unimported = {"nets/unused.py", "json.py", "unrelated.py"}
     assert component().code_files.files.keys() == PROJECT.keys() - unimported
     assert component("optax.lion").code_digest is component("optax.lion").code_folder is None
+
+
+def test_packages_on_pythonpath_are_the_users_unless_pip_installed_them(project, monkeypatch):
+    (project / "lib").mkdir()
+    (project / "later.py").rename(project / "lib/later.py")
+    monkeypatch.setenv("PYTHONPATH", str(project / "lib"))
+    assert "later.py" in component().code_files.files
+    (project / "lib/later-1.0.dist-info").mkdir()
+    assert "later.py" not in component().code_files.files
+
+
+def test_a_project_behind_an_import_hook_is_found(project, monkeypatch):
+    class Editable:
+        def find_spec(self, name, path, target=None):
+            return PathFinder.find_spec(name, [str(project / "shared")])
+
+    monkeypatch.setattr(sys, "meta_path", [*sys.meta_path, Editable()])
+    assert component("widths.VALUE").code_folder == project / "shared"
 
 
 def test_a_name_worked_out_at_run_time_brings_its_neighbours(project):

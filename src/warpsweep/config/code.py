@@ -13,7 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import spec_from_file_location
+from importlib.util import find_spec, spec_from_file_location
+from itertools import chain
 from pathlib import Path
 from types import CodeType
 
@@ -56,10 +57,17 @@ forget_code = current_code.cache_clear
 def _find_project(target: str, first: Sequence[Path]) -> Path | None:
     """The folder that `target` is imported from, unless it is in an installed package."""
     top, *rest = target.replace(":", ".").split(".")
-    for folder in [*first, *map(Path, sys.path)] if top not in _OURS else []:
+    for folder in chain(first, map(Path, sys.path), _editable(top)) if top not in _OURS else []:
         if any(_module_files(folder, [top, *rest])):
             return None if _is_library(folder) else folder.resolve()
     return None
+
+
+def _editable(top: str) -> Iterator[Path]:
+    """`pip install -e` may put a project behind an import hook, and not on the path."""
+    with suppress(ValueError):  # A module that is loaded, and has no spec.
+        if (spec := find_spec(top)) and spec.has_location:
+            yield Path(str(spec.origin)).parents[spec.submodule_search_locations is not None]
 
 
 def _read_code(target: str, project: Path) -> Code:
@@ -81,7 +89,8 @@ def _read_code(target: str, project: Path) -> Code:
 
 def _is_library(folder: Path) -> bool:
     in_stdlib = folder.resolve().is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
-    return in_stdlib or folder.name in ("site-packages", "dist-packages")
+    is_site = folder.name in ("site-packages", "dist-packages") or any(folder.glob("*.dist-info"))
+    return in_stdlib or is_site
 
 
 def _module_files(root: Path, parts: Sequence[str]) -> Iterator[str]:
