@@ -20,7 +20,7 @@ from flax import linen as nn
 from measuring import describe_machine, print_table
 
 from warpsweep.models import CifarCNN, SimardCNN, SimardMLP
-from warpsweep.sweep.workers import ALLOCATOR_SETTINGS
+from warpsweep.processes import ALLOCATOR_SETTINGS
 
 ONE_WORKER = {"PJRT_NPROC": "1", **ALLOCATOR_SETTINGS}
 SIMARD, MLP, CIFAR = SimardCNN(10), SimardMLP(10), CifarCNN(10)

@@ -20,8 +20,8 @@ import numpy as np
 from measuring import Run, describe_machine, print_table, run_python, summarise
 from peers.job import Job
 
+from warpsweep.processes import ALLOCATOR_SETTINGS
 from warpsweep.store import find_trials
-from warpsweep.sweep.workers import ALLOCATOR_SETTINGS
 
 PEERS = Path(__file__).with_name("peers")
 BY_HAND = "PyTorch by hand"

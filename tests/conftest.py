@@ -8,12 +8,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hydra.core.hydra_config import HydraConfig
-from hydra.types import RunMode
 from PIL import Image
 
 from warpsweep.compose.composer import PRIMARY_CONFIG, open_hydra
-from warpsweep.sweep.jobs import make_job
+from warpsweep.compose.invocation import Invocation
 
 NOWHERE = "http://127.0.0.1:9"
 
@@ -94,9 +92,8 @@ def configure():
 
     def compose(*overrides):
         with open_hydra() as hydra:
-            composed = hydra.compose_config(PRIMARY_CONFIG, list(overrides), RunMode.RUN)
-            HydraConfig.instance().set_config(composed)
-            return make_job(composed, Path("unused")).trial.config
+            invocation = Invocation.single(hydra, PRIMARY_CONFIG, overrides, "give one")
+            return invocation.single_job(Path("unused")).trial.config
 
     return compose
 

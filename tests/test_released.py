@@ -11,7 +11,7 @@ import pytest
 from warpsweep.cli.main import main
 from warpsweep.data import load_dataset
 from warpsweep.store import TrialFolder, find_trials
-from warpsweep.sweep.session import Session
+from warpsweep.sweep.loop import Sweep
 
 WRITTEN_IN = "/tmp/warpsweep-released"
 TRIALS = "simard_cnn", "simard_mlp", "cifar_cnn", "modern_cnn", "custom", "mixed_sizes"
@@ -65,11 +65,11 @@ def assert_same_outcome(now, then):
 
 
 def test_every_stored_config_still_gives_its_data(home):
-    trials = [trial for trial in find_trials(home) if trial.read_standing()]
+    trials = [trial for trial in find_trials(home) if trial.read_state()]
     assert len(trials) > 15
     for trial in trials:
         fingerprint = load_dataset(trial.read_config().data).fingerprint
-        assert fingerprint == trial.read_standing().data_fingerprint
+        assert fingerprint == trial.read_state().data_fingerprint
 
 
 @pytest.mark.parametrize("name", TRIALS)
@@ -96,7 +96,8 @@ def test_reports_are_the_same_and_rewrite_nothing(home, expected, run, tmp_path)
 
 @pytest.mark.parametrize("name", TRIALS)
 def test_a_rerun_trains_the_same_trial(home, run, read_json, name):
-    run("rerun", name, "--out", "again")
+    printed = run("rerun", name, "--out", "again")
+    assert "bit for bit" in printed or "changes the last bits" in printed
     assert_same_outcome(*(read_json(home / one / "result.json") for one in ("again", name)))
     for now, then in zip(
         *(read_json(home / one / "metrics.jsonl") for one in ("again", name)), strict=True
@@ -119,7 +120,19 @@ def test_an_interrupted_sweep_goes_on_from_its_checkpoints(home, expected, run, 
 BANDS = "-m", "data=folder", "data.path=bands", "train.batch_size=12", "wandb.mode=disabled"
 
 
-def test_an_interrupted_search_goes_on_with_its_own_trials(home, run):
+def test_unfinished_trials_read_as_what_they_are(home):
+    for name, statuses in (
+        ("interrupted", {"paused", "waiting"}),
+        ("interrupted_search", {"paused"}),
+    ):
+        trials = find_trials(home / name)
+        assert {trial.read_state().status for trial in trials} <= statuses
+        for trial in trials:
+            assert (trial.read_state().status == "paused") == bool(trial.checkpoint_steps())
+
+
+def test_a_moved_search_goes_on_with_its_own_trials(home, run, monkeypatch):
+    monkeypatch.chdir(home := home.rename(home.with_name("moved")))
     before = {trial: trial.read_config() for trial in find_trials(home / "interrupted_search")}
     run("resume", "interrupted_search")
     trials = find_trials(home / "interrupted_search")
@@ -130,10 +143,12 @@ def test_an_interrupted_search_goes_on_with_its_own_trials(home, run):
 
 
 def test_the_same_command_extends_a_sweep_on_its_old_split(home, run, monkeypatch):
-    def only_lay_out(_, trials, lay_out):
-        lay_out()
+    def only_lay_out(sweep, batches):
+        (jobs,) = batches
+        sweep.contents.refuse_clashes([job.trial for job in jobs])
+        sweep.contents.lay_out(jobs)
 
-    monkeypatch.setattr(Session, "train", only_lay_out)
+    monkeypatch.setattr(Sweep, "run", only_lay_out)
     monkeypatch.setattr("warpsweep.cli.results.conclude", lambda _: 0)
     same = "train", *BANDS, "train.epochs=120", "model.channels=[2,3]", "model.hidden=6"
     same += "model.dropout=0,0.2", "hydra.sweep.dir=interrupted"

@@ -1,9 +1,5 @@
 # Any function that gives arrays under the keys that data=npz takes:
 # data=custom data._target_=FILE.FUNCTION. Set its fields as data.FIELD.
-defaults:
-  - /any_keys@_here_
-  - _self_
-
 source: custom
 _target_: ???
 size: null  # a side or [height, width] to resize to; null chooses from the images

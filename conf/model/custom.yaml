@@ -1,8 +1,4 @@
 # Your own Flax module: model=custom model._target_=FILE.CLASS. Set its other fields as model.FIELD.
-defaults:
-  - /any_keys@_here_
-  - _self_
-
 name: custom
 _target_: ???
 activation: null  # null leaves the module's own default

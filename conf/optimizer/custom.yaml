@@ -1,9 +1,5 @@
 # Any function f(learning_rate, **fields) that gives an Optax transformation:
 # optimizer=custom optimizer._target_=optax.lion. Set its other fields as optimizer.FIELD.
-defaults:
-  - /any_keys@_here_
-  - _self_
-
 kind: custom
 _target_: ???
 lr: 0.001

@@ -109,3 +109,30 @@ def test_hydras_own_launchers(warpsweep, grid, undisturbed, outcomes, tmp_path, 
     warpsweep("train", *two, OUT, f"hydra/launcher={launcher}", cwd=tmp_path)
     assert outcomes(tmp_path / "out") == {n: outcomes(undisturbed)[n] for n in "01"}
     assert len(list(tmp_path.glob("out/wandb/offline-run-*"))) == 2
+
+
+WATCH = """
+from hydra.experimental.callback import Callback
+
+class Watch(Callback):
+    def on_multirun_start(self, config, **_):
+        print("event start")
+
+    def on_job_end(self, config, job_return, **_):
+        print("event", job_return.return_value)
+
+    def on_multirun_end(self, config, **_):
+        print("event end")
+"""
+
+
+@pytest.mark.parametrize("sweeper", ["grid", "basic"])
+def test_callbacks_and_other_sweepers_get_the_objective(
+    warpsweep, bands, read_json, tmp_path, sweeper
+):
+    (tmp_path / "watch.py").write_text(WATCH)
+    sweep = "-m", *bands, "model=simard_mlp", "augment=none", "train.epochs=1", "objective=loss"
+    sweep += "wandb.mode=disabled", "+hydra.callbacks.mine._target_=watch.Watch"
+    printed = warpsweep("train", *sweep, f"hydra/sweeper={sweeper}", OUT, cwd=tmp_path).stdout
+    events = [line.split()[1] for line in printed.splitlines() if line.startswith("event")]
+    assert events == ["start", str(read_json(tmp_path / "out/0/result.json")["val_loss"]), "end"]

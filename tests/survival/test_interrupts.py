@@ -11,6 +11,23 @@ import pytest
 
 OUT = "hydra.sweep.dir=out"
 ALWAYS_SAVING = "hydra.launcher.checkpoint_seconds=0"
+CRASHING = """
+import os
+from pathlib import Path
+
+from flax import linen as nn
+
+
+class Net(nn.Module):
+    num_classes: int
+    crashes: bool
+
+    @nn.compact
+    def __call__(self, x, *, train):
+        if self.crashes and Path("out/multirun.yaml").exists():  # The checks are over.
+            os._exit(1)
+        return nn.Dense(self.num_classes)(x.reshape(len(x), -1))
+"""
 
 
 def saved_steps(root):
@@ -61,10 +78,16 @@ def endless(start, bands, tmp_path):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_a_signal_saves_and_says_how_to_go_on(endless, offline_runs, read_json, tmp_path, stop):
     (running, _), out = endless, tmp_path / "out"
+
+    def statuses():
+        return [read_json(out / f"{n}/.state.json")["status"] for n in (0, 1)]
+
+    assert statuses() == ["running", "waiting"]
     os.killpg(running.process.pid, stop)  # As a terminal or a service manager sends it.
     assert running.status() == 130
     assert f"warpsweep resume {out}" in running.notices
     assert not running.survivors()
+    assert statuses() == ["paused", "waiting"]
     (step,) = saved_steps(out)
     assert int(step.name) // 5 - len(read_json(out / "0/metrics.jsonl")) in (0, 1)
     assert not list(out.glob("*/result.json"))
@@ -80,16 +103,20 @@ def test_a_live_sweep_is_refused_and_a_killed_parent_leaves_no_worker(endless, w
     assert not running.survivors()
 
 
-def test_a_dead_worker_fails_only_its_own_trial(endless, offline_runs, read_json, tmp_path):
-    running, worker = endless
-    worker.kill()
+def test_a_trial_that_kills_every_worker_fails_alone(
+    start, bands, offline_runs, read_json, tmp_path
+):
+    (tmp_path / "net.py").write_text(CRASHING)
+    sweep = "model=custom", "model._target_=net.Net", "model.crashes=true,false", "train.epochs=1"
+    running = start("train", "-m", *bands, *sweep, "augment=none", OUT, "hydra.launcher.workers=1")
     assert running.status() == 1
     assert "1 trial(s) failed" in running.notices
+    assert running.notices.count("is tried again") == 2
     assert "warpsweep resume" in running.notices
     statuses = [read_json(tmp_path / f"out/{n}/result.json")["status"] for n in (0, 1)]
     assert statuses == ["failed", "finished"]
     codes = {run["name"]: run["exit_code"] for run in offline_runs(tmp_path / "out")}
-    assert codes == {"train.epochs=1000000": 1, "train.epochs=1": 0}
+    assert codes == {"model.crashes=True": 1, "model.crashes=False": 0}
 
 
 def test_a_full_disk_is_named_and_earlier_results_stay(start, warpsweep, bands, outcomes, tmp_path):

@@ -12,8 +12,8 @@ import pytest
 from warpsweep.cache import cache_folder
 from warpsweep.cli.main import main
 from warpsweep.errors import InputError
+from warpsweep.processes import Worker
 from warpsweep.store import TrialFolder, find_trials
-from warpsweep.sweep.workers import Worker
 
 # It prints, and its first two workers die as they import it.
 NET = """
@@ -98,7 +98,7 @@ def test_a_report_is_written_with_stdout_closed_and_an_error_stays_off_it(out):
     assert (out / "report.html").exists()
 
 
-SMALL_FILES = ".hydra/overrides.yaml", "metrics.jsonl", ".standing.json", "wandb.json"
+SMALL_FILES = ".hydra/overrides.yaml", "metrics.jsonl", ".state.json", "wandb.json"
 
 
 @pytest.mark.parametrize(

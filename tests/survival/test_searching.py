@@ -1,11 +1,15 @@
 """Halving and searches, undisturbed and killed midway."""
 
+from contextlib import suppress
 from statistics import fmean
 
 import optuna
+import psutil
 import pytest
 import yaml
 from optuna.storages.journal import JournalFileBackend, JournalStorage
+
+from warpsweep.cli.main import main
 
 SMALL = "model=simard_mlp", "model.hidden=8", "augment=none", "wandb.mode=disabled"
 
@@ -103,3 +107,51 @@ def test_halving_keeps_the_best_of_each_split(warpsweep, outcomes, tmp_path):
     statuses = [result["status"] for _, (result, _) in sorted(outcomes(tmp_path / "out").items())]
     assert statuses == ["pruned", "finished"] * 2
     assert "was pruned at epoch 1" in warpsweep("rerun", "out/0", cwd=tmp_path).stdout
+
+
+def test_a_killed_worker_sways_no_search_which_minimizes_its_loss(
+    start, warpsweep, bands, outcomes, tmp_path
+):
+    search = "train", *SMALL, *bands, "hydra/sweeper=tpe", "hydra.sweeper.halving=true"
+    search += "hydra.sweeper.n_trials=14", "hydra.sweeper.batch_size=6", "hydra.launcher.workers=1"
+    search += "optimizer.lr=tag(log,interval(1e-5,1e-1))", "train.epochs=3", "objective=loss"
+    warpsweep(*search, "hydra.sweep.dir=whole", cwd=tmp_path)
+    running = start(*search, "hydra.sweep.dir=cut")
+
+    def worker():
+        for process in running.descendants():
+            with suppress(psutil.Error):
+                if any(file.path.endswith("/cut/0/.lock") for file in process.open_files()):
+                    return process
+        return None
+
+    running.until(worker).kill()
+    assert running.status() == 0, running.notices
+    assert "goes on in halves" in running.notices
+    whole = outcomes(tmp_path / "whole")
+    assert outcomes(tmp_path / "cut") == whole
+    assert len({(tmp_path / f"{name}/search.json").read_text() for name in ("whole", "cut")}) == 1
+
+    first = sorted((whole[str(n)] for n in range(6)), key=lambda trial: trial[1][0]["val_loss"])
+    assert [result["status"] for result, _ in first] == ["finished"] * 2 + ["pruned"] * 4
+    journal = JournalFileBackend(str(tmp_path / "cut/optuna.journal"))
+    study = optuna.load_study(study_name=None, storage=JournalStorage(journal))
+    assert study.best_value == min(result["val_loss"] for result, _ in whole.values())
+
+
+def test_trials_that_a_resume_only_prunes_have_their_wandb_runs(
+    bands, offline_runs, read_json, contained_main, monkeypatch, tmp_path
+):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    sweep = *SMALL[:-1], *bands, "optimizer.lr=1e-6,1e-2,1e-5", "train.epochs=3"
+    sweep += "hydra.sweeper.halving=true", "hydra.launcher.workers=1", f"hydra.sweep.dir={tmp_path}"
+    monkeypatch.setattr("warpsweep.cli.results.conclude", lambda _: 0)
+    with monkeypatch.context() as patch:  # Before W&B has begun, and before any is pruned.
+        patch.setattr("warpsweep.tracking.mirror.Mirror.follow", lambda *_: None)
+        patch.setattr("warpsweep.sweep.halving.Halving.prune", interrupt)
+        assert main(["train", "-m", *sweep]) == 130
+    assert {read_json(path)["status"] for path in tmp_path.glob("*/.state.json")} == {"paused"}
+    assert main(["resume", str(tmp_path)]) == 0
+    assert sorted(run["epochs"] for run in offline_runs(tmp_path)) == [[1], [1], [1, 2, 3]]

@@ -4,21 +4,21 @@ import pytest
 from hydra.types import RunMode
 from omegaconf import OmegaConf
 
-from warpsweep.compose.composer import PRIMARY_CONFIG, compose_grid, open_hydra
+from warpsweep.compose.axes import Axes
+from warpsweep.compose.composer import PRIMARY_CONFIG, open_hydra
+from warpsweep.compose.invocation import Invocation
+from warpsweep.compose.jobs import compose_grid
 from warpsweep.errors import InputError
 from warpsweep.sweep.grid import expand_grid
-from warpsweep.sweep.hydra_settings import plain, sweeper_of
-from warpsweep.sweep.jobs import compose_jobs
 
 PRESETS = sorted(path.stem for path in (Path(__file__).parents[2] / "sweeps").glob("*.yaml"))
 
 
 def configs(*overrides, config_dir=None):
     with open_hydra([config_dir] if config_dir else []) as hydra:
-        master = hydra.compose_config(PRIMARY_CONFIG, list(overrides), RunMode.MULTIRUN)
-        sweeper_of(plain(master.hydra.sweeper))
-        grid = expand_grid(hydra.config_loader, master, list(overrides))
-        jobs = compose_jobs(hydra.config_loader, master, grid, {})
+        invocation = Invocation.read(hydra, PRIMARY_CONFIG, overrides, multirun=True)
+        invocation.command.settings()
+        jobs = invocation.jobs(expand_grid(invocation.axes()), {})
     return [job.trial.config for job in jobs]
 
 
@@ -45,7 +45,7 @@ def test_the_simard_table_has_the_papers_rows_and_the_plain_cnn():
     *trials, modern = configs("sweep=simard_table", "seed=0")
     assert (modern.model, modern.augment) == (trials[-1].model, trials[-1].augment)
     assert modern.optimizer.kind == "adamw"
-    assert [(c.model.name[-3:], c.train.loss[:2], c.augment.name) for c in trials] == [
+    assert [(c.model.name[-3:], c.train.loss.target[:2], c.augment.name) for c in trials] == [
         ("mlp", "cr", "none"),
         ("mlp", "cr", "affine"),
         ("mlp", "sq", "elastic"),
@@ -152,7 +152,7 @@ def test_the_quick_composition_equals_hydras_own():
     with open_hydra() as hydra:
         loader = hydra.config_loader
         master = hydra.compose_config(PRIMARY_CONFIG, overrides, RunMode.MULTIRUN)
-        grid = expand_grid(loader, master, overrides)
+        grid = expand_grid(Axes(loader, master))
         quick = [OmegaConf.to_container(c) for c in compose_grid(loader, master, grid)]
         assert quick == [OmegaConf.to_container(loader.load_sweep_config(master, o)) for o in grid]
     assert len(quick) == 4
@@ -227,7 +227,7 @@ def test_the_fields_of_a_users_module_stay_with_it(tmp_path, configure):
     text = "defaults: [override /model: custom]\nmodel: {_target_: a.B, depth: 3, dropout: 0.4}"
     write(tmp_path / "experiment/mine.yaml", text)
     own, other = configs("experiment=mine", "model=custom,simard_cnn", config_dir=tmp_path)
-    assert own.model.module_fields() == {"depth": 3, "dropout": 0.4}
+    assert own.model.arguments() == {"depth": 3, "dropout": 0.4}
     assert other.model == configure().model
 
 
@@ -262,3 +262,58 @@ def test_a_large_grid_says_what_it_is_doing_before_it_does_it(caplog):
     with pytest.raises(InputError, match="seed"):
         configs("seed=range(-1,9999)")
     assert caplog.messages == ["Composing 10,000 trials"]
+
+
+FOCAL = "train: {loss: {_target_: focal, gamma: 3}}\n"
+
+
+@pytest.mark.parametrize(
+    ("file", "overrides", "loss"),
+    [
+        ("", "train.loss=focal train.loss.gamma=2", {"_target_": "focal", "gamma": 2}),
+        ("", "train.loss.gamma=2 train.loss=focal", {"_target_": "focal", "gamma": 2}),
+        ("", "train.loss.a.b=1 train.loss._target_=no.f", {"_target_": "no.f", "a": {"b": 1}}),
+        (FOCAL, "train.loss=focal", {"_target_": "focal", "gamma": 3}),
+        (FOCAL, "train.loss=squared_error", "squared_error"),
+        (FOCAL, "train.loss._target_=no.f train.loss.b=1", {"_target_": "no.f", "b": 1}),
+        ("defaults: [focal]\ntrain: {loss: {_target_: no.f}}", "", {"_target_": "no.f"}),
+        ("train: {loss: {k: 1}}", "", {"_target_": "cross_entropy", "k": 1}),
+    ],
+)
+def test_a_slots_fields_go_with_their_target(tmp_path, file, overrides, loss):
+    write(tmp_path / "experiment/focal.yaml", FOCAL)
+    write(tmp_path / "experiment/mine.yaml", file)
+    (config,) = configs("experiment=mine", *overrides.split(), config_dir=tmp_path)
+    assert config.as_dict()["train"]["loss"] == loss
+
+
+def test_the_keys_of_components_are_open_under_every_option(tmp_path):
+    write(tmp_path / "experiment/mine.yaml", "augment: {mixup: 0.2, image: {_target_: no.f}}")
+    given = "augment.cutout=4", "augment.image.p=1", "augment.batch._target_=no.g"
+    given += "metrics.m._target_=no.m", "objective=m", "optimizer.schedule._target_=no.s"
+    trials = configs("experiment=mine", "augment=none,elastic", *given, config_dir=tmp_path)
+    assert len(trials) == 2
+    for config in trials:
+        augment = config.augment
+        assert (augment.mixup, augment.cutout, augment.image.arguments()) == (0.2, 4, {"p": 1})
+        targets = augment.batch, config.metrics["m"], config.optimizer.schedule
+        assert [one.target for one in targets] == ["no.g", "no.m", "no.s"]
+
+
+def test_only_an_option_with_a_users_target_takes_new_fields(tmp_path):
+    write(tmp_path / "model/mine.yaml", "{name: mine, _target_: no.Net}")
+    data = "data=custom", "data._target_=no.load", "data.rows=5"
+    (config,) = configs("model=mine", "model.depth=2", *data, config_dir=tmp_path)
+    assert (config.model.arguments(), config.data.arguments()) == ({"depth": 2}, {"rows": 5})
+    with pytest.raises(InputError, match=r"optimizer\.b1 is not a setting"):
+        configs("optimizer.b1=0.8")
+
+
+def test_each_optimizer_and_loss_of_a_sweep_gets_what_is_meant_for_it():
+    given = "optimizer._target_=no.f", "optimizer.b1=0.8", "optimizer.lr=0.5", "optimizer.b2=0.9"
+    adamw, custom = (config.optimizer for config in configs("optimizer=adamw,custom", *given))
+    assert (adamw.reference, adamw.lr, adamw.b2, adamw.model_extra) == ("adamw", 0.5, 0.9, {})
+    assert (custom.reference, custom.lr) == ("no.f", 0.5)
+    assert custom.arguments() == {"b1": 0.8, "b2": 0.9}
+    trials = configs("train.loss=cross_entropy,focal", "train.loss.gamma=1,2")
+    assert [c.train.loss.arguments() for c in trials] == [{}, {"gamma": 1}, {"gamma": 2}]

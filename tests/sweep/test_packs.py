@@ -5,9 +5,9 @@ import pytest
 
 from warpsweep.config import Resources
 from warpsweep.errors import InputError
-from warpsweep.sweep.packs import Capacity, Machine, plan_capacity, plan_packs
-from warpsweep.sweep.trial import Trial
-from warpsweep.sweep.workers import worker_environment
+from warpsweep.execute.packs import Capacity, Machine, plan_capacity, plan_packs
+from warpsweep.processes import worker_environment
+from warpsweep.store import Trial
 from warpsweep.training.program import Program
 from warpsweep.training.tracing import trace_program
 
@@ -20,7 +20,7 @@ def trials(configure):
         base.with_values({"seed": seed, "optimizer": base.optimizer.with_values({"lr": lr})})
         for lr, base, seed in product([1.0, 2.0, 3.0, 4.0], bases, range(3))
     ]
-    return [Trial(config, folder=number, overrides=()) for number, config in enumerate(configs)]
+    return [Trial(number, config) for number, config in enumerate(configs)]
 
 
 def program_of(config):

@@ -13,7 +13,7 @@ import pytest
 from warpsweep.cli import results
 from warpsweep.cli.main import main
 from warpsweep.store import Result, TrialFolder, find_trials
-from warpsweep.sweep.session import Session
+from warpsweep.sweep.loop import Sweep
 
 NAMES = "plain", "it's a,b (é)", "${x}", os.fsdecode(b"caf\xe9"), "a\\${b} $HOME", "[1]=*"
 RECIPES = [
@@ -38,8 +38,11 @@ PATTERNS = r"(\w+)_\d+", r"^\d{1,3}|[a-z]'s\\", "none"
 
 @pytest.fixture
 def run(monkeypatch, capsys, contained_main):
-    def finish_at_once(_, trials, lay_out=lambda: None):
-        lay_out()
+    def finish_at_once(sweep, batches):
+        (jobs,) = batches
+        trials = [job.trial for job in jobs]
+        sweep.contents.refuse_clashes(trials)
+        sweep.contents.lay_out(jobs)
         known = {"split_fingerprint": "f" * 64, "versions": {}, "device": "cpu", "threads": 1}
         for trial in trials:
             known["data_fingerprint"] = str(trial.config.data.size)
@@ -56,7 +59,7 @@ def run(monkeypatch, capsys, contained_main):
                 )
             )
 
-    monkeypatch.setattr(Session, "train", finish_at_once)
+    monkeypatch.setattr(Sweep, "run", finish_at_once)
     monkeypatch.setattr(results, "conclude", lambda _: 0)
     monkeypatch.setattr("warpsweep.cli.presenting._write_files", lambda *_: "")
 
@@ -120,7 +123,7 @@ def test_the_hint_after_an_interrupt_goes_on(run, tmp_path, monkeypatch, name):
     (home / "sweeps/mine.yaml").write_text("hydra: {sweeper: {params: {seed: '4,5'}}}")
     monkeypatch.chdir(home)
     with monkeypatch.context() as patch:
-        patch.setattr(Session, "train", interrupt)
+        patch.setattr(Sweep, "run", interrupt)
         notices = run("train", "sweep=mine", "--config-dir", home, status=130).err
     monkeypatch.chdir(tmp_path)
     run(*words_of(notices.partition("To go on: ")[2]))

@@ -2,13 +2,13 @@
 
 import os
 
-from warpsweep.config import GridSettings, Resources
-from warpsweep.store import TrialFolder
-from warpsweep.sweep import tasks
-from warpsweep.sweep.executors.on_local import LocalExecutor
-from warpsweep.sweep.packs import Machine
-from warpsweep.sweep.session import Session
-from warpsweep.sweep.trial import Trial
+from warpsweep.compose.jobs import Job
+from warpsweep.execute import tasks
+from warpsweep.execute.on_local import LocalExecutor
+from warpsweep.execute.packs import Machine
+from warpsweep.store import Command, SweepFolder, Trial, TrialFolder
+from warpsweep.sweep.folder import Contents
+from warpsweep.sweep.loop import Sweep
 
 
 def test_each_gpu_gets_one_worker_and_a_vmapped_pack(configure, bands, tmp_path, monkeypatch):
@@ -28,9 +28,9 @@ def test_each_gpu_gets_one_worker_and_a_vmapped_pack(configure, bands, tmp_path,
     monkeypatch.setattr(LocalExecutor, "submit", watched)
     quick = *bands, "model=simard_mlp", "augment=none", "train.epochs=2", "wandb.mode=disabled"
     folders = [TrialFolder(tmp_path / str(seed)) for seed in range(4)]
-    trials = [Trial(configure(*quick, f"seed={f.path.name}"), f, ()) for f in folders]
-    with Session(tmp_path, [], Resources(), GridSettings(params={})) as session:
-        session.train(trials)
+    trials = [Trial(f, configure(*quick, f"seed={f.path.name}")) for f in folders]
+    with Sweep(Contents(SweepFolder(tmp_path), Command(), [])) as sweep:
+        sweep.run([list(map(Job, trials))])
 
     assert seen == {"devices": ["0", "1"], "packs": [(2, True), (2, True)]}
     results = [folder.read_result() for folder in folders]

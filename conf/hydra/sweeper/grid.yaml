@@ -1,4 +1,4 @@
-_target_: hydra_plugins.warpsweep_plugins.sweeper.GridSweeper
+_target_: warpsweep.config.GridSettings
 params: {}
 halving: false     # stop the worse configs early
 halving_factor: 3  # at each rung, one config in this many goes on

@@ -1,4 +1,4 @@
-"""hydra/launcher=packed, ray and slurm"""
+"""hydra/launcher=packed, ray and slurm, as other sweepers see it. Ours run the loop themselves."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -18,12 +18,9 @@ class PackedLauncher(Launcher):
     def setup(
         self, *, hydra_context: HydraContext, task_function: TaskFunction, config: DictConfig
     ) -> None:
-        self.hydra_context, self.config = hydra_context, config
+        self._train_grid = task_function
 
     def launch(
         self, job_overrides: Sequence[Sequence[str]], initial_job_idx: int
     ) -> Sequence[JobReturn]:
-        from warpsweep.sweep.launching import current
-
-        launching, loader = current.get(), self.hydra_context.config_loader
-        return launching.launch(launching.compose(loader, self.config, job_overrides))
+        return [job.returned() for job in self._train_grid(job_overrides)]

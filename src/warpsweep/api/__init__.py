@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from warpsweep.api.process import in_own_process
+from warpsweep.errors import InputError
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -27,10 +28,16 @@ def rerun(
     *overrides: str,
     out: Location | None = None,
     config_dir: Location | None = None,
+    code: Literal["saved", "current"] = "saved",
 ) -> "DataFrame":
-    """Train an earlier trial again from its start, into a new folder."""
+    """Train an earlier trial again from its start, into a new folder.
+
+    It runs your own code as the trial saved it, or with `code="current"` as it is here and now.
+    """
+    if code not in ("saved", "current"):
+        raise InputError(f'code={code!r} should be "saved" or "current"')
     arguments = _path(trial), _checked(overrides), out and _path(out), _paths(config_dir)
-    return load_results(in_own_process("api.commands:rerun", *arguments))
+    return load_results(in_own_process("api.commands:rerun", *arguments, code))
 
 
 def resume(folder: Location, *overrides: str) -> "DataFrame":

@@ -19,7 +19,7 @@ from typing import Any
 from loky.backend import get_context
 
 from warpsweep.errors import InputError
-from warpsweep.sweep.streams import outlive_readers
+from warpsweep.terminal import outlive_readers
 
 
 def in_own_process(command: str, *args: object) -> Any:

@@ -9,7 +9,7 @@ from importlib import import_module
 from importlib.metadata import version
 
 from warpsweep.errors import InputError
-from warpsweep.sweep.streams import outlive_readers
+from warpsweep.terminal import outlive_readers
 
 _COMMANDS = {
     "train": "train one trial, or a sweep with -m or sweep=NAME",

@@ -4,13 +4,9 @@ import argparse
 from itertools import count, islice
 from pathlib import Path
 
-from hydra.core.hydra_config import HydraConfig
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.utils import env_override
-from hydra.types import RunMode
-
 from warpsweep.cli.arguments import parse_with_overrides
 from warpsweep.compose.composer import PRIMARY_CONFIG, open_hydra
+from warpsweep.compose.overrides import parse
 from warpsweep.errors import InputError
 
 _GRID_KEYS = ("augment.alpha", "augment.sigma")
@@ -33,15 +29,14 @@ def run(argv: list[str]) -> int:
     if args.out and (args.out.suffix.lower() != ".png" or args.out.is_dir()):
         raise InputError(f"--out {args.out} must name a .png file")
 
+    from warpsweep.compose.invocation import Invocation
     from warpsweep.config import Config
-    from warpsweep.sweep.jobs import make_job
 
     with open_hydra([args.config_dir] if args.config_dir else []) as hydra:
 
         def configure(overrides: list[str]) -> Config:
-            composed = hydra.compose_config(PRIMARY_CONFIG, overrides, RunMode.RUN)
-            HydraConfig.instance().set_config(composed)
-            return make_job(composed, Path()).trial.config
+            invocation = Invocation.single(hydra, PRIMARY_CONFIG, overrides, "preview one of them")
+            return invocation.single_job(Path()).trial.config
 
         single, lists = _part_lists(args.overrides)
         config = configure(single)
@@ -51,12 +46,12 @@ def run(argv: list[str]) -> int:
         )
 
     from warpsweep.data import load_dataset
-    from warpsweep.sweep.workers import worker_environment
+    from warpsweep.processes import environment, worker_environment
 
     dataset = load_dataset(config.data)
 
     # As in training, so that compiled programs are cached; but leaving the GPU to a running sweep.
-    with env_override(worker_environment(threads=1) | {"JAX_PLATFORMS": "cpu"}):
+    with environment(worker_environment(threads=1) | {"JAX_PLATFORMS": "cpu"}):
         from warpsweep.report.preview import draw_preview
 
         picture = draw_preview(config, dataset, alphas, sigmas)
@@ -70,9 +65,7 @@ def run(argv: list[str]) -> int:
 def _part_lists(overrides: list[str]) -> tuple[list[str], dict[str, list[str]]]:
     """The overrides with each list cut to its middle value, and by key, one for each value."""
     single, lists = [], {}
-    for line, parsed in zip(
-        overrides, OverridesParser.create().parse_overrides(overrides), strict=True
-    ):
+    for line, parsed in zip(overrides, parse(overrides), strict=True):
         key = parsed.key_or_group
         if key == "sweep" or (parsed.is_sweep_override() and key not in _GRID_KEYS):
             raise InputError(f"{line} is a sweep. preview takes lists only for alpha and sigma")

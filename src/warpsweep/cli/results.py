@@ -1,14 +1,17 @@
 """What a command prints when it ends."""
 
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from warpsweep.analysis.ranking import rank
 from warpsweep.analysis.trials import describe_data, read_trials, split_by_data, status_of
 from warpsweep.cli.presenting import present
 from warpsweep.compose.defaults import bundled_defaults
-from warpsweep.store import Result, TrialFolder
-from warpsweep.sweep.output_folder import resume_command
+from warpsweep.config.code import Code
+from warpsweep.errors import InputError
+from warpsweep.store import Result, Trial, TrialFolder
+from warpsweep.sweep.folder import resume_command
 from warpsweep.text import percent, short_path, visible
 
 log = logging.getLogger(__name__)
@@ -48,15 +51,28 @@ def print_comparison(original: TrialFolder, rerun: TrialFolder) -> None:
         )
     elif before.params_sha256 == after.params_sha256:
         print(f"The weights equal those of {original.path}, bit for bit.")
-    elif len({f.read_config().model_dump_json(exclude={"wandb"}) for f in (original, rerun)}) == 1:
-        then, now = (
-            {**r.versions, "device": r.device, "threads": r.threads} for r in (before, after)
-        )
+    elif _settings_of(original) == _settings_of(rerun):
+        then, now = _circumstances(original, before), _circumstances(rerun, after)
         changes = [
-            f"{key} {then.get(key)} to {now[key]}" for key in now if then.get(key) != now[key]
+            f"{key} {then[key]} to {now.get(key)}" for key in then if then[key] != now.get(key)
         ]
         cause = ", ".join(changes) or "nothing recorded; another processor or a GPU can do this"
         print(f"The weights differ from those of {original.path}. Changed: {cause}.")
+        if before.format < after.format:
+            print("This warpsweep orders some arithmetic differently, which changes the last bits.")
+
+
+def _settings_of(folder: TrialFolder) -> str:
+    return folder.read_config().map_components(lambda one: one.with_code(Code(), None)).trial_key()
+
+
+def _circumstances(folder: TrialFolder, result: Result) -> dict[str, object]:
+    """All else that is recorded and that the weights depend on."""
+    files: dict[str, object] = {}
+    with suppress(InputError):  # Format 1 saved no code, and has its digests among the versions.
+        for one in Trial.read(folder).runnable().config.components().values():
+            files |= one.code_files.file_digests()
+    return {**files, **result.versions, "device": result.device, "threads": result.threads}
 
 
 def _print_trial(folder: Path, result: Result) -> None:

@@ -19,11 +19,17 @@ def run(argv: list[str]) -> int:
         metavar="OVERRIDE",
         help="where to run, such as hydra.launcher.workers=4 or hydra/launcher=ray",
     )
+    parser.add_argument(
+        "--code",
+        choices=("saved", "current"),
+        default="saved",
+        help="current restarts the failed trials on your code as it is now, in a new folder",
+    )
     args = parse_with_overrides(parser, argv)
 
-    from warpsweep.sweep.resume import resume
+    from warpsweep.sweep.commands import resume
 
-    folder = resume(args.folder, args.overrides)
+    folder = resume(args.folder, args.overrides, args.code)
 
     from warpsweep.cli.results import conclude
 

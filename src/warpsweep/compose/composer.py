@@ -4,26 +4,21 @@
 --config-dir behind the packaged configs, and answers bad input with tracebacks.
 """
 
-import pickle
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
 from pathlib import Path
 
 from hydra import version
-from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
-from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
-from hydra._internal.hydra import Hydra
-from hydra.core.config_loader import ConfigLoader
 from hydra.core.global_hydra import GlobalHydra
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Override, OverrideType
 from hydra.core.plugins import Plugins
-from omegaconf import DictConfig
 
-from warpsweep.compose.config_folder import ConfigFolder
-from warpsweep.compose.hydra_errors import explained
+from warpsweep.compose.errors import explained
+from warpsweep.compose.internals import ConfigFolder, ConfigSearchPathImpl, Hydra
+from warpsweep.compose.overrides import key_of
 from warpsweep.compose.precedence import Loader
+from warpsweep.config import GROUPS
+from warpsweep.config.bundled import bundled_folder
 from warpsweep.config.code import forget_code
 from warpsweep.errors import InputError
 
@@ -44,7 +39,7 @@ def open_hydra(config_dirs: Sequence[Path] = ()) -> Iterator[Hydra]:
     search_path.append("hydra", "pkg://hydra.conf")
     for folder in config_dirs:
         search_path.append(USERS_FOLDER, f"{ConfigFolder.scheme()}://{folder.absolute()}")
-    search_path.append("main", f"{ConfigFolder.scheme()}://{_bundled() / 'conf'}")
+    search_path.append("main", f"{ConfigFolder.scheme()}://{bundled_folder() / 'conf'}")
     search_path.append("schema", "structured://")
     try:
         with explained():
@@ -55,56 +50,25 @@ def open_hydra(config_dirs: Sequence[Path] = ()) -> Iterator[Hydra]:
         GlobalHydra.instance().clear()
 
 
-def compose_grid(
-    loader: ConfigLoader, master: DictConfig, grid: Sequence[Sequence[str]]
-) -> Iterator[DictConfig]:
-    """What `loader.load_sweep_config` gives for each trial, but sooner.
-
-    Config files are merged once for each choice of groups. Where a trial only sets other values
-    than the last with its groups, that object is changed and given again, so do not keep it.
-    """
-    lines = list(dict.fromkeys(line for trial in grid for line in trial))
-    parsed = dict(zip(lines, OverridesParser.create().parse_overrides(lines), strict=True))
-    keys = {override.key_or_group for override in parsed.values()}
-    groups = {key for key in keys if loader.get_group_options(key)}
-
-    @cache
-    def merged(choices: tuple[str, ...]) -> bytes:
-        # Unpickling is quicker than OmegaConf's deep copy.
-        return pickle.dumps(loader.load_sweep_config(master, list(choices)))
-
-    def only_sets(override: Override) -> bool:
-        is_plain = override.type in (OverrideType.CHANGE, OverrideType.FORCE_ADD)
-        return is_plain and not isinstance(override.value(), dict)
-
-    latest: dict[tuple[str, ...], tuple[list[Override], DictConfig]] = {}
-    for trial in grid:
-        choices = tuple(line for line in trial if parsed[line].key_or_group in groups)
-        values = [parsed[line] for line in trial if line not in choices]
-        before, composed = latest.get(choices, ([], None))
-        changed = [(old, new) for old, new in zip(before, values, strict=False) if old is not new]
-        keys = {override.key_or_group for override in values}
-        if (
-            composed is not None
-            and len(before) == len(values) == len(keys)
-            and not any(key.startswith(f"{other}.") for key in keys for other in keys)
-            and all(old.key_or_group == new.key_or_group for old, new in changed)
-            and all(only_sets(override) for pair in changed for override in pair)
-        ):
-            ConfigLoaderImpl._apply_overrides_to_config([new for _, new in changed], composed)
-        else:
-            composed = pickle.loads(merged(choices))
-            ConfigLoaderImpl._apply_overrides_to_config(values, composed)
-        latest[choices] = values, composed
-        composed.hydra.overrides.task = list(trial)
-        style = composed.hydra.job.config.override_dirname
-        composed.hydra.job.override_dirname = get_overrides_dirname(
-            [parsed[line] for line in trial], style.exclude_keys, style.item_sep, style.kv_sep
-        )
-        yield composed
-
-
-def _bundled() -> Path:
-    """The folder that holds conf/ and sweeps/: in the wheel, or else the checkout."""
-    package = Path(__file__).parents[1]
-    return package / "bundled" if (package / "bundled").is_dir() else package.parents[1]
+def answer_flags(hydra: Hydra, name: str, parser: ArgumentParser, args: Namespace) -> bool:
+    """Act on those of Hydra's flags that print and train nothing. Returns whether there was one."""
+    if args.experimental_rerun:
+        raise InputError("--experimental-rerun is not supported. Use warpsweep rerun TRIAL")
+    if args.help:
+        hydra.app_help(name, parser, args)
+    elif args.hydra_help:
+        hydra.hydra_help(name, parser, args)
+    elif args.cfg:
+        assert isinstance(hydra.config_loader, Loader)
+        open_groups = set(GROUPS) - set(map(key_of, args.overrides))
+        wins = hydra.config_loader.experiment_choices(name, args.overrides, open_groups)
+        hydra.show_cfg(name, [*args.overrides, *wins], args.cfg, args.package, args.resolve)
+    elif args.info:
+        hydra.show_info(args.info, name, args.overrides)
+    elif args.shell_completion:
+        hydra.shell_completion(name, args.overrides)
+    elif args.resolve or args.package:
+        raise InputError("--resolve and --package go with --cfg job")
+    else:
+        return False
+    return True

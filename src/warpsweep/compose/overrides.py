@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.core.override_parser.types import Quote, QuotedString
+from hydra.core.override_parser.types import Override, Quote, QuotedString
 from hydra.errors import OverrideParseException
 
 from warpsweep.errors import InputError
@@ -15,8 +16,13 @@ from warpsweep.text import uninterpolated
 _PATH_KEYS = ("data.path", "hydra.run.dir", "hydra.sweep.dir")
 # A `${` that names neither a resolver nor a setting can only be part of a file's name.
 _NO_INTERPOLATION = re.compile(
-    r"(?<!\\)\$\{(?!\s*([\w.]+:|\.|(data|preprocess|augment|model|optimizer|train|wandb|seed|hydra)\b))"
+    r"(?<!\\)\$\{(?!\s*([\w.]+:|\.|(data|preprocess|augment|model|optimizer|train|wandb|seed|metrics|objective|hydra)\b))"
 )
+
+
+def parse(overrides: Sequence[str], loader: ConfigLoader | None = None) -> list[Override]:
+    """`glob(*)` needs the loader."""
+    return OverridesParser.create(loader).parse_overrides(list(overrides))
 
 
 def key_of(override: str) -> str:
@@ -52,7 +58,7 @@ def quote_paths(overrides: Sequence[str]) -> list[str]:
 
 def _parses(override: str) -> bool:
     try:
-        OverridesParser.create().parse_overrides([override])
+        parse([override])
     except OverrideParseException:
         return False
     return True
@@ -74,6 +80,6 @@ def preset_lines(params: Mapping[str, Any], prefix: str = "") -> Iterator[str]:
 
 def superseded(earlier: Sequence[str], later: Sequence[str]) -> list[str]:
     """Both lists as one, less what `later` replaces; choosing a group replaces all its keys."""
-    replaced = {key_of(override) for override in later}
-    kept = [o for o in earlier if not replaced & {key_of(o), key_of(o).partition(".")[0]}]
+    replaced = tuple(f"{key_of(override)}." for override in later)
+    kept = [override for override in earlier if not f"{key_of(override)}.".startswith(replaced)]
     return [*kept, *later]

@@ -10,21 +10,28 @@ from collections.abc import Collection, Sequence
 from copy import deepcopy
 from typing import Any
 
-from hydra._internal.config_loader_impl import ConfigLoaderImpl
 from hydra.core.config_search_path import ConfigSearchPath
 from hydra.core.default_element import ResultDefault
-from hydra.core.override_parser.overrides_parser import OverridesParser
-from hydra.errors import ConfigCompositionException
+from hydra.core.override_parser.types import Override
 from hydra.plugins.config_source import ConfigResult
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 
-from warpsweep.compose.overrides import key_of, preset_lines
+from warpsweep.compose.internals import ConfigLoaderImpl, get_overrides_dirname
+from warpsweep.compose.overrides import key_of, parse, preset_lines
+from warpsweep.compose.values import (
+    is_always_open,
+    laid_over,
+    set_values,
+    slots_in,
+    takes_any_field,
+)
+from warpsweep.config import GROUPS
+from warpsweep.config.flat import flatten
 from warpsweep.errors import InputError, suggest
 
 log = logging.getLogger(__name__)
 
-GROUPS = ("data", "preprocess", "augment", "model", "optimizer")
 RECIPES = ("experiment", "sweep")
 # Their options share the names of keys, but not the values that suit them.
 TUNED_GROUPS = ("model", "optimizer")
@@ -38,6 +45,7 @@ class Loader(ConfigLoaderImpl):
         self._noticed: set[str] = set()
         self._asked = [""]  # The config that is being composed, and its overrides.
         self._left_out: dict[str, str] = {}  # By key, a notice of why.
+        self._slots: dict[str, Any] = {}  # As the files so far have filled them.
         # Not functools.cache, since Hydra's other launchers pickle the loader.
         self._composed: dict[tuple[str, ...], DictConfig] = {}
         self._listed: dict[tuple[str, ...], Any] = {}
@@ -51,22 +59,21 @@ class Loader(ConfigLoaderImpl):
         validate_sweep_overrides: bool = True,
     ) -> DictConfig:
         self._asked, self._left_out = [str(config_name), *overrides], {}
+        parsed = parse(overrides)
+        own = [override for override in parsed if not override.is_hydra_override()]
+        values = [o for o in own if _is_value(o.key_or_group) and not o.is_sweep_override()]
+        others = [str(override.input_line) for override in parsed if override not in values]
         try:
             composed = super().load_configuration(
-                config_name, overrides, run_mode, from_shell, validate_sweep_overrides
+                config_name, others, run_mode, from_shell, validate_sweep_overrides
             )
         except ValueError:
-            self._refuse_nameless_choice(overrides)
+            self._refuse_nameless_choice(parsed)
             raise
-        except ConfigCompositionException:
-            # A sweep's own config has the default option of each swept group, which may lack a key
-            # that its trials have. Each trial is checked by itself.
-            typed = {_forced(line): line for line in overrides}
-            if run_mode == RunMode.RUN or list(typed) == overrides:
-                raise
-            composed = super().load_configuration(config_name, list(typed), run_mode)
-            task: Any = OmegaConf.to_container(composed.hydra.overrides.task)
-            composed.hydra.overrides.task = [typed[line] for line in task]
+        # A sweep's own config has the default option of each swept group, which may lack a key that
+        # its trials have. Each trial is checked by itself.
+        set_values(composed, values, force=run_mode == RunMode.MULTIRUN)
+        record_overrides(composed, own)
         for key, notice in self._left_out.items() if run_mode == RunMode.RUN else []:
             if key not in map(key_of, overrides):
                 self.notice(notice)
@@ -88,7 +95,7 @@ class Loader(ConfigLoaderImpl):
 
         chosen = [f"{group}={own.get(group, together[group])}" for group in GROUPS]
         without, with_preset = (
-            _values(self._compose_quietly(config_name, *recipes, *chosen))
+            flatten(_tree(self._compose_quietly(config_name, *recipes, *chosen)))
             for recipes in ([experiment], [experiment, preset])
         )
         for key, value in without.items():
@@ -96,10 +103,9 @@ class Loader(ConfigLoaderImpl):
                 self.notice(f"{preset} sets {key}={with_preset[key]}, on top of {experiment}")
         return wins
 
-    def keys_of(self, config_name: str, group: str, overrides: Sequence[str]) -> set[str]:
-        """The dotted keys that `group` has under the choices in `overrides`."""
-        composed = self._compose_quietly(config_name, *_selections(overrides))
-        return {f"{group}.{key}" for key in composed[group]}
+    def section_of(self, config_name: str, group: str, overrides: Sequence[str]) -> dict[str, Any]:
+        """As the files fill it in, under the choices in `overrides`."""
+        return dict(_tree(self._compose_quietly(config_name, *_selections(overrides)))[group])
 
     def foreign_params(
         self, config_name: str, params: Sequence[str], trial: Sequence[str]
@@ -107,11 +113,11 @@ class Loader(ConfigLoaderImpl):
         """The keys among a preset's `params` that it wrote for other options than the trial's."""
         foreign = set()
         for line in params:
-            group, _, key = key_of(line).partition(".")
+            group, key, *_ = *key_of(line).split("."), ""
             if key and group in TUNED_GROUPS:
                 chosen = self._choices(config_name, *_selections(trial)).known_choices
                 preset = f"sweep={chosen.get('sweep')}"
-                is_axis = OverridesParser.create().parse_overrides([line])[0].is_sweep_override()
+                is_axis = parse([line])[0].is_sweep_override()
                 own = self._named_options(config_name, preset, group, params, is_axis=is_axis)
                 if own and chosen[group] not in own and not self._is_misspelt(group, key, own):
                     self.notice(_written_for_another(preset, group, key, own, chosen[group]))
@@ -123,8 +129,25 @@ class Loader(ConfigLoaderImpl):
             self._noticed.add(message)
             log.warning(message)
 
+    def _compose_config_from_defaults_list(self, defaults: Any, repo: Any) -> DictConfig:
+        outer, self._slots = self._slots, {}
+        merged = super()._compose_config_from_defaults_list(defaults, repo)
+        slots, self._slots, tree = self._slots, outer, _tree(merged)
+        for slot in slots_in(tree):
+            OmegaConf.update(merged, slot, slots[slot], merge=False)
+        for group in GROUPS:
+            if isinstance(tree.get(group), dict) and takes_any_field(tree[group]):
+                OmegaConf.set_struct(merged[group], False)
+        return merged
+
     def _load_single_config(self, default: ResultDefault, repo: Any) -> ConfigResult:
-        loaded, (primary, *overrides) = super()._load_single_config(default, repo), self._asked
+        loaded = self._for_chosen_options(super()._load_single_config(default, repo), default)
+        for slot, value in slots_in(_tree(loaded.config)).items():
+            self._slots[slot] = laid_over(self._slots.get(slot, {}), value)
+        return loaded
+
+    def _for_chosen_options(self, loaded: ConfigResult, default: ResultDefault) -> ConfigResult:
+        primary, *overrides = self._asked
         kind, _, name = str(default.config_path).partition("/")
         if kind not in RECIPES and (kind in GROUPS or not default.primary):
             return loaded
@@ -146,7 +169,8 @@ class Loader(ConfigLoaderImpl):
             is_bound = is_tuned and (bool(named) or kind != "sweep")
             for key in tree[group]:
                 self._left_out.pop(f"{group}.{key}", None)  # This file has the last word.
-                if option in own or (not is_bound and key in self._option(group, option)):
+                is_taken = key in self._option(group, option) or is_always_open(f"{group}.{key}")
+                if option in own or (not is_bound and is_taken):
                     continue
                 if "_target_" in tree[group] or not self._is_misspelt(group, key, own):
                     del loaded.config[group][key]
@@ -171,7 +195,7 @@ class Loader(ConfigLoaderImpl):
         """
         given = {key_of(line): line for line in _selections(params)}
         if group in given:
-            (axis,) = OverridesParser.create(self).parse_overrides([given[group]])
+            (axis,) = parse([given[group]], self)
             is_sweep = axis.is_sweep_override()
             return set(axis.sweep_string_iterator()) if is_sweep else {str(axis.value())}
         experiment = [
@@ -186,14 +210,12 @@ class Loader(ConfigLoaderImpl):
 
     def _is_misspelt(self, group: str, key: str, own: Collection[str]) -> bool:
         """No option has it. A user's module, though, may have fields of any name."""
-        targets = (self._option(group, option).get("_target_", "warpsweep.") for option in own)
-        return all(str(target).startswith("warpsweep.") for target in targets) and not any(
-            key in self._option(group, option) for option in [*own, *self.get_group_options(group)]
-        )
+        options = [self._option(group, option) for option in [*own, *self.get_group_options(group)]]
+        is_open = is_always_open(f"{group}.{key}") or any(map(takes_any_field, options[: len(own)]))
+        return not is_open and not any(key in option for option in options)
 
     def _option(self, group: str, option: str) -> dict[str, Any]:
-        tree: Any = OmegaConf.to_container(self._compose_quietly(f"{group}/{option}"))
-        return dict(tree.get(group) or {})
+        return dict(_tree(self._compose_quietly(f"{group}/{option}")).get(group) or {})
 
     def _compose_quietly(self, *asked: str) -> DictConfig:
         """Of a config's name and overrides. It may be called in the middle of a composition."""
@@ -211,11 +233,20 @@ class Loader(ConfigLoaderImpl):
             self._listed[asked] = listed.overrides
         return self._listed[asked]
 
-    def _refuse_nameless_choice(self, overrides: list[str]) -> None:
-        for override in OverridesParser.create().parse_overrides(overrides):
+    def _refuse_nameless_choice(self, overrides: Sequence[Override]) -> None:
+        for override in overrides:
             options = self.get_group_options(override.key_or_group)
             if options and isinstance(override.value(), int | float | None):
                 raise InputError(f"{override.input_line} does not exist. {suggest('', options)}")
+
+
+def record_overrides(composed: DictConfig, overrides: Sequence[Override]) -> None:
+    """As Hydra does of those that it applies itself."""
+    composed.hydra.overrides.task = [override.input_line for override in overrides]
+    style = composed.hydra.job.config.override_dirname
+    composed.hydra.job.override_dirname = get_overrides_dirname(
+        list(overrides), style.exclude_keys, style.item_sep, style.kv_sep
+    )
 
 
 def _written_for_another(file: str, group: str, key: str, own: Collection[str], chosen: str) -> str:
@@ -225,22 +256,20 @@ def _written_for_another(file: str, group: str, key: str, own: Collection[str], 
     )
 
 
-def _forced(override: str) -> str:
-    group, dot, _ = key_of(override).partition(".")
-    return (
-        f"++{override.lstrip('+')}" if dot and group in GROUPS and override[0] != "~" else override
-    )
+def _is_value(key: str) -> bool:
+    """Any other key may be a group's."""
+    return "." in key or is_always_open(key)
 
 
 def _selections(overrides: Sequence[str]) -> list[str]:
     return [override for override in overrides if key_of(override) in (*RECIPES, *GROUPS)]
 
 
-def _values(composed: DictConfig) -> dict[str, Any]:
-    """The settings by dotted key, unresolved."""
-    tree: Any = OmegaConf.to_container(composed)
-    sections = {name: part for name, part in tree.items() if name != "hydra"}
-    flat = {name: value for name, value in sections.items() if not isinstance(value, dict)}
-    for name in sections.keys() - flat.keys():
-        flat |= {f"{name}.{key}": value for key, value in sections[name].items()}
-    return flat
+def _tree(composed: Any) -> dict[str, Any]:
+    """The settings as plain values, unresolved."""
+    parts = composed.items_ex(resolve=False) if isinstance(composed, DictConfig) else []
+    return {
+        str(key): OmegaConf.to_container(part) if OmegaConf.is_config(part) else part
+        for key, part in parts
+        if key != "hydra"
+    }

@@ -139,7 +139,7 @@ def _marks_our_output(entry: os.DirEntry[str]) -> bool:
     if entry.name.endswith(".html") and _REPORT.fullmatch(entry.name) and entry.is_file():
         with Path(entry).open("rb") as page:
             return b"warpsweep report</title>" in page.read(4096)
-    return entry.name in (".warpsweep", ".standing.json")
+    return entry.name in (".warpsweep", ".state.json", ".standing.json")
 
 
 def _has_our_name(folder: Path) -> bool:

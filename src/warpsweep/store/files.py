@@ -6,7 +6,7 @@ import logging
 import os
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -58,6 +58,22 @@ def read_record(path: Path, kind: type[Record]) -> Record | None:
             raise InputError(f"{path} is from a newer warpsweep") from None
         notice_damage(path, "it is ignored")
         return None
+
+
+def relocated(
+    path: Path, then: Path, now: Path, is_it: Callable[[Path], bool] = Path.exists
+) -> Path:
+    """Where `path` is, now that a folder that was at `then` is at `now`.
+
+    If the whole project was moved or copied, it lies as it did relative to that folder.
+    """
+    if (then := then.resolve()) == (now := now.resolve()):
+        return path
+    along, back = (
+        Path(os.path.normpath(to / os.path.relpath(path, start)))
+        for start, to in ((then, now), (now, then))
+    )
+    return next(filter(is_it, (along, path, back)), path)
 
 
 @cache

@@ -5,7 +5,7 @@ import math
 import os
 import shutil
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
@@ -15,20 +15,21 @@ import numpy as np
 import yaml
 from pydantic import BaseModel, TypeAdapter
 
-from warpsweep.config import Config, parse_config
+from warpsweep.config import Component, Config, parse_config
 from warpsweep.data import Preprocessor
 from warpsweep.errors import InputError
-from warpsweep.store.code import save_code
+from warpsweep.store.code import save_code, with_saved_code
 from warpsweep.store.files import (
     atomic,
     notice_damage,
     read_record,
     read_yaml,
+    relocated,
     to_yaml,
     write_record,
 )
-from warpsweep.store.migrations import migrate_code, migrate_config
-from warpsweep.store.result import Result, RunIdentity
+from warpsweep.store.migrations import migrate_code, migrate_config, released_origin, released_state
+from warpsweep.store.result import Origin, Result, RunIdentity
 
 _OVERRIDES = TypeAdapter(list[str])
 
@@ -73,12 +74,17 @@ class TrialFolder:
         return sorted(int(p.name) for p in self.checkpoint.glob("*") if p.name.isdecimal())
 
     def create(
-        self, config: Config, overrides: Sequence[str], hydra_files: Mapping[str, bytes]
+        self,
+        config: Config,
+        overrides: Sequence[str],
+        hydra_files: Mapping[str, bytes],
+        git: dict[str, str | bool] | None = None,
     ) -> None:
         """config.yaml comes last, since it is what makes the folder a trial."""
         for name, content in {**hydra_files, "overrides.yaml": to_yaml(list(overrides))}.items():
             with atomic(self.path / ".hydra" / name, durable=False) as file:
                 file.write(content)
+        write_record(self.path / ".origin.json", Origin(folder=self.path.resolve(), git=git))
         save_code(self.path, config)
         with atomic(self.path / "config.yaml") as file:
             file.write(to_yaml(config.as_dict()))
@@ -93,12 +99,31 @@ class TrialFolder:
             notice_damage(path, "it is ignored")
             return ()
 
+    def read_origin(self) -> Origin:
+        return read_record(self.path / ".origin.json", Origin) or released_origin(self.path)
+
     def read_config(self) -> Config:
+        """With its data and code where they are now, if they have moved along with this folder."""
         path = self.path / "config.yaml"
         try:
-            return parse_config(migrate_code(migrate_config(read_yaml(path)), self.path))
+            config = parse_config(migrate_code(migrate_config(read_yaml(path)), self.path))
         except (InputError, yaml.YAMLError, ValueError) as error:
             raise InputError(f"{path} is not a trial's config: {error}") from None
+        if not (config.data.path or any(one.code_folder for one in config.components().values())):
+            return config
+        move = self.read_origin().folder, self.path
+
+        def moved(one: Component) -> Component:
+            top = one.import_path.replace(":", ".").partition(".")[0]
+
+            def holds_it(folder: Path) -> bool:
+                return (folder / top).is_dir() or (folder / f"{top}.py").is_file()
+
+            found = one.code_folder and relocated(one.code_folder, *move, holds_it)
+            return one.with_values({"code_folder": found}) if found else one
+
+        data = {"data.path": relocated(config.data.path, *move)} if config.data.path else {}
+        return config.with_values(data).map_components(moved)
 
     def append_metrics(self, metrics: Mapping[str, float]) -> None:
         strict = {name: value if math.isfinite(value) else None for name, value in metrics.items()}
@@ -134,26 +159,39 @@ class TrialFolder:
         path = self.path / "metrics.jsonl"
         return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
 
-    def write_standing(self, standing: Result) -> None:
-        """What the result would be if the trial were stopped for good."""
-        write_record(self.path / ".standing.json", standing)
+    def write_state(self, state: Result) -> None:
+        write_record(self.path / ".state.json", state)
 
-    def read_standing(self) -> Result | None:
+    def read_state(self) -> Result | None:
         """The result, or else what is known so far. None until the trial has seen its data."""
-        return self.read_result() or read_record(self.path / ".standing.json", Result)
+        if result := self.read_result():
+            return result
+        state = read_record(self.path / ".state.json", Result) or released_state(self.path)
+        return state.but(status="paused") if state and state.has_ended else state  # Result lost.
+
+    def write_stopped(self, state: Result) -> None:
+        status = "paused" if self.checkpoint_steps() else "waiting"
+        self.write_state(state.but(status=status, epochs=len(self._metric_lines())))
+
+    def pause(self) -> None:
+        """Once its worker has stopped."""
+        if (state := self.read_state()) and state.status == "running":
+            self.write_stopped(state)
 
     def write_result(self, result: Result) -> None:
         """The last write of a trial: whoever sees the result may rely on the other files."""
+        self.write_state(result)
         write_record(self.path / "result.json", result)
 
     def read_result(self) -> Result | None:
         """None while the trial has not ended."""
         return read_record(self.path / "result.json", Result)
 
-    def reopen(self) -> None:
-        """Withdraw a failure, to try again."""
-        (self.path / "error.log").unlink(missing_ok=True)
-        (self.path / "result.json").unlink()
+    def reopen_if_failed(self) -> None:
+        if (result := self.read_result()) and result.status == "failed":
+            self.write_stopped(result.but(error=None))
+            (self.path / "error.log").unlink(missing_ok=True)
+            (self.path / "result.json").unlink()
 
     def write_error_log(self, text: str) -> None:
         (self.path / "error.log").write_text(text, "utf-8", "backslashreplace")
@@ -217,7 +255,7 @@ class Trial:
     @cached_property
     def state(self) -> Result | None:
         """The result, or else what is known so far. None until it has seen its data."""
-        return self.result or self.folder.read_standing()
+        return self.result or self.folder.read_state()
 
     @cached_property
     def key(self) -> str:
@@ -226,6 +264,10 @@ class Trial:
     @cached_property
     def key_without_seed(self) -> str:
         return self.config.with_values({"seed": 0}).trial_key()
+
+    def runnable(self) -> Self:
+        """With the code that it saved, which reading it does not load."""
+        return replace(self, config=with_saved_code(self.folder.path, self.config))
 
     def needs_training(self) -> bool:
         result = self.folder.read_result()

@@ -1,1 +1,1 @@
-"""From overrides to jobs, from jobs to packs, and from packs to trial folders."""
+"""What to train next: the loop, grids, searches, halving and resuming."""

@@ -4,30 +4,40 @@ The folder keeps the proposals, and the trial folders their outcomes. Each batch
 that is built afresh from those, so a resumed search proposes what an undisturbed one would.
 """
 
+import itertools
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
-from typing import Literal
+from typing import Any, Literal
 
 import optuna
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 from optuna.trial import FrozenTrial, TrialState
 from pydantic import BaseModel
 
-from warpsweep.config import SearchSettings
+from warpsweep.compose.axes import MAX_TRIALS, Axes, Axis, Grid
+from warpsweep.compose.jobs import Job
+from warpsweep.config import SearchSettings, objective_of, refuse_mixed_objectives
 from warpsweep.errors import InputError
+from warpsweep.store import Trial
 from warpsweep.store.files import atomic, read_record, write_record
-from warpsweep.sweep.grid import MAX_TRIALS, Axes, Grid
-from warpsweep.sweep.jobs import Job, refuse_idle_schedule_keys
-from warpsweep.sweep.launching import Launching
-from warpsweep.sweep.space import Point, Space
-from warpsweep.sweep.trial import Trial
+from warpsweep.sweep.grid import refuse_idle_schedule_keys
+from warpsweep.sweep.loop import Sweep
 
 log = logging.getLogger(__name__)
 
 _DRAWS_FOR_A_NEW_POINT = 500
+
+Point = dict[str, Any]  # A value for each searched key.
 
 
 class Proposals(BaseModel):
@@ -37,16 +47,21 @@ class Proposals(BaseModel):
 
 
 class Search:
-    def __init__(self, launching: Launching, axes: Axes, compose: Callable[[Grid], list[Job]]):
-        assert isinstance(launching.settings, SearchSettings)
-        self._launching, self._settings, self._compose = launching, launching.settings, compose
-        self._space = Space(axes)
-        self._file = launching.root.path / "search.json"
+    def __init__(
+        self,
+        sweep: Sweep,
+        settings: SearchSettings,
+        axes: Axes,
+        compose: Callable[[Grid], list[Job]],
+    ) -> None:
+        self._sweep, self._settings, self._compose = sweep, settings, compose
+        self._space, self._root = Space(axes), sweep.contents.root.path
+        self._file = self._root / "search.json"
         space = {key: repr(one) for key, one in self._space.distributions.items()}
         self._proposals = read_record(self._file, Proposals) or Proposals(space=space, points=[])
         if self._proposals.space != space:
             raise InputError(
-                f"{launching.root.path} holds a search of another space, and nothing is "
+                f"{self._root} holds a search of another space, and nothing is "
                 "overwritten. Choose a new folder"
             )
         if (size := self._settings.n_trials * self._space.seeds_a_point) > MAX_TRIALS:
@@ -54,28 +69,26 @@ class Search:
         self._history: list[FrozenTrial] = []
         self._seen: set[tuple[str, ...]] = set()
 
-    def run(self, launch: Callable[[Sequence[Job]], object]) -> None:
+    def batches(self) -> Iterator[list[Job]]:
+        """The first holds all that were proposed before. Train each before asking for the next."""
         verbosity = optuna.logging.get_verbosity()
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        try:
-            self._run(launch)
-        finally:
-            optuna.logging.set_verbosity(verbosity)
-
-    def _run(self, launch: Callable[[Sequence[Job]], object]) -> None:
+        self._sweep.callback(optuna.logging.set_verbosity, verbosity)
         points = self._proposals.points
         self._seen = set(map(self._identity, points))
         jobs = self._jobs_of(points)
-        self._launching.refuse_if_earlier_trials_are_missing([job.trial for job in jobs])
+        self._sweep.contents.refuse_clashes([job.trial for job in jobs])
         # A bad end of a range would otherwise be met, and stop the search, hours later.
         edges = self._one_trial_each(self._space.edges())
         at_once = self._settings.batch_size * self._space.seeds_a_point
         refuse_idle_schedule_keys(edges)
-        self._launching.check(edges, at_once)
-        self._launching.session.inputs.refuse_unless_comparable(edges)
+        refuse_mixed_objectives([trial.config for trial in edges])
+        self._objective = objective_of(edges[0].config)
+        self._sweep.check(edges, at_once)
+        self._sweep.inputs.refuse_unless_comparable(edges)
         while True:
             if jobs:
-                launch(jobs)
+                yield jobs
                 self._learn(points[len(self._history) :], jobs)
             count = min(self._settings.batch_size, self._settings.n_trials - len(points))
             if not (batch := self._propose_trainable(count)):
@@ -98,12 +111,14 @@ class Search:
         return tuple(self._space.grid_of(point)[0])
 
     def _learn(self, points: Sequence[Point], jobs: Sequence[Job]) -> None:
-        """A config scores its mean validation accuracy, in which a diverged seed counts as 0."""
-        seeds = self._space.seeds_a_point
+        """A config scores its seeds' mean, in which a diverged one counts as the worst possible."""
+        seeds, objective = self._space.seeds_a_point, self._objective
+        worst = 0.0 if objective.is_fraction else -objective.sign * math.inf
         for index, point in enumerate(points):
             folders = [job.trial.folder for job in jobs[index * seeds : (index + 1) * seeds]]
             results = [r for f in folders if (r := f.read_result()) and r.status != "failed"]
-            score = fmean([result.val_accuracy or 0 for result in results] or [0])
+            scores = [result.score(objective.key) for result in results]
+            score = fmean([worst if one is None else one for one in scores] or [worst])
             pruned = {result.epochs: score for result in results if result.status == "pruned"}
             state = TrialState.PRUNED if pruned else TrialState.COMPLETE
             self._history.append(
@@ -137,7 +152,7 @@ class Search:
 
     def _fault_of(self, points: Sequence[Point]) -> InputError | None:
         try:
-            self._launching.check(self._one_trial_each(points), len(points))
+            self._sweep.check(self._one_trial_each(points), len(points))
         except InputError as error:
             return error
         return None
@@ -168,7 +183,10 @@ class Search:
         self, sampler: optuna.samplers.BaseSampler | None, storage: JournalStorage | None = None
     ) -> optuna.Study:
         study = optuna.create_study(
-            storage=storage, sampler=sampler, study_name="warpsweep", direction="maximize"
+            storage=storage,
+            sampler=sampler,
+            study_name="warpsweep",
+            direction="maximize" if self._objective.sign > 0 else "minimize",
         )
         study.add_trials(self._history)
         return study
@@ -178,5 +196,74 @@ class Search:
         with TemporaryDirectory() as scratch:
             journal = Path(scratch, "journal")
             self._study(None, JournalStorage(JournalFileBackend(str(journal))))
-            with atomic(self._launching.root.path / "optuna.journal") as file:
+            with atomic(self._root / "optuna.journal") as file:
                 file.write(journal.read_bytes())
+
+
+class Space:
+    """`seed` is not searched, which would pick a lucky one: each point trains on all its values."""
+
+    def __init__(self, axes: Axes) -> None:
+        self._axes = axes
+        self.distributions = {
+            key: _distribution(axis)
+            for key, axis in axes.items()
+            if axis.is_swept and key != "seed"
+        }
+        if not self.distributions:
+            raise InputError(
+                "a search needs a key to search, such as 'optimizer.lr=tag(log,interval(1e-4,0.1))'"
+            )
+        seeds = axes.get("seed")
+        if seeds and seeds.is_continuous:
+            raise InputError("seed is not searched. List the seeds for every config: seed=0,1,2")
+        self.seeds_a_point = seeds.count() if seeds else 1
+
+    def grid_of(self, point: Point) -> Grid:
+        """A trial for each seed."""
+        options = [
+            [axis.set_to(point[key])] if key in point else axis.choices()
+            for key, axis in self._axes.items()
+        ]
+        return [self._axes.settle(trial) for trial in itertools.product(*options)]
+
+    def edges(self) -> list[Point]:
+        """Points that between them have every choice, and both ends of every range."""
+        values = {
+            key: one.choices if isinstance(one, CategoricalDistribution) else (one.low, one.high)
+            for key, one in self.distributions.items()
+        }
+        count = max(map(len, values.values()))
+        return [{key: own[n % len(own)] for key, own in values.items()} for n in range(count)]
+
+    def rounded(self, point: Mapping[str, Any]) -> Point:
+        """Short enough to read and type, and no coarser than a hundredth of the range."""
+
+        def short(value: Any, span: BaseDistribution) -> Any:
+            if not isinstance(span, FloatDistribution):
+                return value
+            narrowness = max(abs(span.low), abs(span.high)) / (span.high - span.low)
+            digits = 12 if span.step else 3 + max(0, math.floor(math.log10(narrowness)))
+            return min(max(float(f"{value:.{digits}g}"), span.low), span.high)
+
+        return {key: short(point[key], span) for key, span in self.distributions.items()}
+
+
+def _distribution(axis: Axis) -> Any:
+    span, log = axis.span, axis.is_log
+    try:
+        if axis.is_continuous:
+            if span.start >= span.end:
+                raise ValueError("its start must be below its end")
+            kind = IntDistribution if isinstance(span.start, int) else FloatDistribution
+            return kind(span.start, span.end, log=log)
+        if axis.is_range and not span.shuffle and span.step > 0:
+            last = round(span.start + (axis.count() - 1) * span.step, 12)
+            whole = all(isinstance(n, int) for n in (span.start, span.step))
+            if last > span.start and whole:
+                return IntDistribution(span.start, last, log=log, step=span.step)
+            if last > span.start:
+                return FloatDistribution(span.start, last, log=log, step=span.step)
+    except ValueError as error:
+        raise InputError(f"{axis.line} cannot be searched: {error}") from None
+    return CategoricalDistribution([line.partition("=")[2] for line in axis.choices()])

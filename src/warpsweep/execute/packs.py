@@ -1,22 +1,26 @@
-"""Divide trials into packs that fit in memory and keep every worker busy."""
+"""Packs: how trials are divided into them, and how one can fail."""
 
+import errno
 import math
+import os
+import traceback
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
 from itertools import pairwise
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from warpsweep.config import Resources
 from warpsweep.errors import InputError
-from warpsweep.store import Result, TrialFolder
-from warpsweep.sweep.lease import Lease
-from warpsweep.sweep.trial import Trial
+from warpsweep.execute.lease import Lease
+from warpsweep.store import Result, Trial, TrialFolder
 from warpsweep.training.program import Program
 
 # On the CPU, 16 trials already make their shared batches a negligible cost.
 _CPU_PACK_SIZE = 16
 _ACCELERATOR_PACK_SIZE = 64
 _USABLE_MEMORY = 0.7
+_FULL_DISK = [os.strerror(code) for code in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)]
 
 
 class Machine(NamedTuple):
@@ -35,10 +39,14 @@ class Pack:
     until_epoch: int | None  # Where to pause, for halving.
     vectorize: bool
     checkpoint_seconds: float | None
-    unfinished: Mapping[TrialFolder, Result]  # What is known before training, as `failed`.
+    first_states: Mapping[TrialFolder, Result]  # What is known before training.
     lease: Lease
     programs: Mapping[str, Program]  # By `Trial.key_without_seed`.
-    number: int = 0
+    number: int
+
+    def is_through(self, trial: Trial) -> bool:
+        state = trial.folder.read_state()
+        return state is not None and (state.has_ended or state.is_paused_at(self.until_epoch))
 
 
 class Capacity(NamedTuple):
@@ -102,3 +110,43 @@ def plan_packs(trials: Sequence[Trial], capacity: Capacity) -> list[list[Trial]]
     packs.sort(key=len, reverse=True)
     # Workers that start from opposite ends each find the other's programs already compiled.
     return [pack[::-1] if number % 2 else pack for number, pack in enumerate(packs)]
+
+
+class LeaseEndedError(Exception):
+    pass
+
+
+class SignalledError(Exception):
+    pass
+
+
+class Cause(Enum):
+    EXCEPTION = auto()
+    MEMORY = auto()
+    FULL_DISK = auto()
+    LEASE_ENDED = auto()
+    SIGNAL = auto()
+    WORKER_LOST = auto()
+
+
+class Failure(NamedTuple):
+    """Why a pack did not reach its end, in a form that any executor can carry back."""
+
+    cause: Cause
+    summary: str
+    details: str
+
+    @classmethod
+    def of(cls, error: BaseException, cause: Cause | None = None) -> Self:
+        details = "".join(traceback.format_exception(error))
+        summary = f"{type(error).__name__}: {str(error).strip()}".splitlines()[0]
+        # By their text, since Orbax and XLA have no exception types for these.
+        if full := [reason for reason in _FULL_DISK if reason in details]:
+            return cls(Cause.FULL_DISK, full[0], details)
+        if isinstance(error, MemoryError) or "RESOURCE_EXHAUSTED" in str(error):
+            cause = cause or Cause.MEMORY
+        causes: dict[type, Cause] = {
+            LeaseEndedError: Cause.LEASE_ENDED,
+            SignalledError: Cause.SIGNAL,
+        }
+        return cls(cause or causes.get(type(error), Cause.EXCEPTION), summary, details)

@@ -5,7 +5,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import ParamSpec, TypeVar
@@ -14,7 +14,7 @@ from loky import BrokenProcessPool, ProcessPoolExecutor
 
 from warpsweep.cache import cache_folder, utf8_alias
 from warpsweep.errors import InputError
-from warpsweep.sweep.streams import outlive_readers
+from warpsweep.terminal import outlive_readers
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
@@ -56,6 +56,19 @@ def worker_environment(threads: int, gpu: int | None = None) -> dict[str, str]:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         environment["CUDA_VISIBLE_DEVICES"] = visible.split(",")[gpu] if visible else str(gpu)
     return environment
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set these variables for a while."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 class Worker:

@@ -1,10 +1,18 @@
-"""Standard streams that cannot stop a command: work goes on when nobody reads its output."""
+"""Output that cannot stop a command when nobody reads it, and that shows slow work going on."""
 
 import io
+import logging
+import math
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
+
+log = logging.getLogger(__name__)
+
+Item = TypeVar("Item")
+_MANY_TRIALS = 500
 
 
 class _Unread(io.FileIO):
@@ -29,3 +37,11 @@ def outlive_readers() -> None:
                 io.BufferedWriter(raw), encoding, "backslashreplace", None, True
             )
             setattr(sys, name, text)
+
+
+def counted_off(items: Iterable[Item], count: int, doing: str) -> Iterator[Item]:
+    """For work on each trial before training: say what it is, and then each fifth of the way."""
+    for done, item in enumerate(items):
+        if count >= _MANY_TRIALS and done % math.ceil(count / 5) == 0:
+            log.info(f"{doing} {count:,} trials" + (f": {done / count:.0%}" if done else ""))
+        yield item

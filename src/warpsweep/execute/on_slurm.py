@@ -14,12 +14,11 @@ from submitit.core.utils import FailedJobError, UncompletedJobError
 
 from warpsweep.config import SlurmResources
 from warpsweep.errors import InputError
+from warpsweep.execute.lease import Lease
+from warpsweep.execute.packs import Capacity, Cause, Failure, Machine, Pack
+from warpsweep.execute.remote import Node, plan_remote_capacity
+from warpsweep.execute.tasks import Programs
 from warpsweep.store import SweepFolder
-from warpsweep.sweep.executors.remote import Node, plan_remote_capacity
-from warpsweep.sweep.failures import Cause, Failure
-from warpsweep.sweep.lease import Lease
-from warpsweep.sweep.packs import Capacity, Machine, Pack
-from warpsweep.sweep.tasks import Programs
 
 log = logging.getLogger(__name__)
 
@@ -64,7 +63,7 @@ class SlurmExecutor:
         self._closed = threading.Event()
         self._submitit_in_use = threading.Lock()
 
-    def survey(self, programs: Programs, lease: Lease) -> tuple[Machine, Capacity]:
+    def inspect(self, programs: Programs, lease: Lease) -> tuple[Machine, Capacity]:
         self._submitit = self._configure(lease)
         log.info("Checking the sweep's folder and the data from a job")
         try:

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from warpsweep.config import Config, DataConfig, PreprocessConfig
 from warpsweep.data import Preprocessor, check_preprocess, fit_preprocessor, load_dataset
 from warpsweep.errors import InputError
-from warpsweep.store import TrialFolder
-from warpsweep.sweep.trial import Trial
+from warpsweep.store import Trial, TrialFolder
 
 log = logging.getLogger(__name__)
 
@@ -125,8 +124,8 @@ def _check(config: Config, summary: DataSummary) -> None:
 
 
 def _has_other_data(folder: TrialFolder, summary: DataSummary) -> bool:
-    standing = folder.read_standing()
-    return standing is not None and standing.data_fingerprint != summary.fingerprint
+    state = folder.read_state()
+    return state is not None and state.data_fingerprint != summary.fingerprint
 
 
 def _refuse_changed_data(folder: TrialFolder, data: DataConfig, summary: DataSummary) -> None:
@@ -152,7 +151,7 @@ def _original_preprocessor(
     original: TrialFolder, config: Config, summary: DataSummary
 ) -> Preprocessor | None:
     """Fitting again could change the last bits, which depend on BLAS and its threads."""
-    same_data = original.read_standing() and not _has_other_data(original, summary)
+    same_data = original.read_state() and not _has_other_data(original, summary)
     if same_data and original.read_config().preprocess == config.preprocess:
         return original.read_preprocessor() if original.preprocessor_file.exists() else None
     return None

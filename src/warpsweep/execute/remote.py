@@ -15,12 +15,11 @@ from typing import Any, NamedTuple
 
 from warpsweep.config import Resources
 from warpsweep.errors import InputError
-from warpsweep.sweep import tasks
-from warpsweep.sweep.failures import Cause, Failure
-from warpsweep.sweep.inputs import latest_dataset
-from warpsweep.sweep.lease import Lease
-from warpsweep.sweep.packs import Capacity, Machine, Pack, plan_capacity
-from warpsweep.sweep.workers import Worker, worker_environment
+from warpsweep.execute import tasks
+from warpsweep.execute.inputs import latest_dataset
+from warpsweep.execute.lease import Lease
+from warpsweep.execute.packs import Capacity, Cause, Failure, Machine, Pack, plan_capacity
+from warpsweep.processes import Worker, worker_environment
 
 _SAVE_SECONDS = 60
 

@@ -8,9 +8,8 @@ from importlib.metadata import version
 import psutil
 
 from warpsweep.config import Config
-from warpsweep.sweep.failures import Failure
-from warpsweep.sweep.inputs import DataSummary
-from warpsweep.sweep.packs import Machine, Pack
+from warpsweep.execute.inputs import DataSummary
+from warpsweep.execute.packs import Failure, Machine, Pack
 from warpsweep.training.program import Program
 
 Programs = Mapping[str, tuple[Config, DataSummary]]  # By `Trial.key_without_seed`.
@@ -20,7 +19,7 @@ _RECORDED_PACKAGES = ("warpsweep", "jax", "jaxlib", "flax", "optax", "orbax-chec
 
 
 def warm_up() -> None:
-    import_module("warpsweep.sweep.pack_run")
+    import_module("warpsweep.execute.pack_run")
 
 
 def describe_machine() -> Machine:
@@ -49,7 +48,7 @@ def measure(programs: Programs) -> Footprints:
 
 def run_pack(pack: Pack) -> Failure | None:
     """An exception comes back as text: the parent may lack its class, or import JAX for it."""
-    from warpsweep.sweep.pack_run import PackRun
+    from warpsweep.execute.pack_run import PackRun
 
     try:
         PackRun(pack).run()

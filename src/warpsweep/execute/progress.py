@@ -4,8 +4,8 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Self, TypeVar
+from collections.abc import Sequence
+from typing import Self
 
 from rich.console import Console
 from rich.progress import (
@@ -17,33 +17,20 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-from warpsweep.store import TrialFolder
-from warpsweep.sweep.packs import Pack
-from warpsweep.sweep.trial import Trial
+from warpsweep.config import objective_of
+from warpsweep.store import Trial, TrialFolder
 
 log = logging.getLogger(__name__)
 
-Item = TypeVar("Item")
-
 _SECONDS_BETWEEN_LINES = 10
-_MANY_TRIALS = 500
-
-
-def counted_off(items: Iterable[Item], count: int, doing: str) -> Iterator[Item]:
-    """For work on each trial before training: say what it is, and then each fifth of the way."""
-    for done, item in enumerate(items):
-        if count >= _MANY_TRIALS and done % math.ceil(count / 5) == 0:
-            log.info(f"{doing} {count:,} trials" + (f": {done / count:.0%}" if done else ""))
-        yield item
 
 
 class ProgressDisplay:
-    def __init__(self, packs: Sequence[Pack]) -> None:
+    def __init__(self, trials: Sequence[Trial], until_epoch: int | None) -> None:
         self._goals = {
-            trial.folder: min(pack.until_epoch or math.inf, trial.config.train.epochs)
-            for pack in packs
-            for trial in pack.trials
+            t.folder: min(until_epoch or math.inf, t.config.train.epochs) for t in trials
         }
+        self._objective = objective_of(trials[-1].config)
         console = Console(stderr=True, soft_wrap=True)
         self._bar = Progress(
             BarColumn(bar_width=24),
@@ -75,9 +62,9 @@ class ProgressDisplay:
             before = self._epochs.get(trial.folder, 0)
             self._epochs[trial.folder] = epochs
             self._bar.advance(self._task, epochs - before)
-            self._note_accuracy(trial.folder)
-        best = "" if self._best is None else f", best validation so far {self._best:.2%}"
-        status = f"{self._ended}/{len(self._goals)} trials done{best}"
+            self._note_scores(trial.folder)
+        best = f", best validation so far {self._objective.text(self._best)}"
+        status = f"{self._ended}/{len(self._goals)} trials done{'' if self._best is None else best}"
         self._bar.update(self._task, description=status)
         if self._bar.disable and time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             log.info(f"{self._bar.tasks[0].percentage:3.0f}%: {status}")
@@ -88,7 +75,8 @@ class ProgressDisplay:
             self._ended += 1
             self.set_epochs([trial], self._goals[trial.folder])
 
-    def _note_accuracy(self, folder: TrialFolder) -> None:
+    def _note_scores(self, folder: TrialFolder) -> None:
         for row in folder.read_metrics(skip=self._rows_read[folder]):
             self._rows_read[folder] += 1
-            self._best = max(self._best or 0, row["val_accuracy"] or 0)
+            known = [one for one in (self._best, row.get(self._objective.key)) if one is not None]
+            self._best = max(known, key=lambda one: self._objective.sign * one, default=None)

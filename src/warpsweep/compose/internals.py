@@ -1,9 +1,14 @@
-"""A folder of config files, as Hydra reads it."""
+"""All that warpsweep takes from Hydra's private modules. Check it when Hydra is upgraded."""
 
 from pathlib import Path
 
 import yaml
+from hydra._internal.callbacks import Callbacks
+from hydra._internal.config_loader_impl import ConfigLoaderImpl, get_overrides_dirname
+from hydra._internal.config_search_path_impl import ConfigSearchPathImpl
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
+from hydra._internal.hydra import Hydra
+from hydra._internal.utils import get_args_parser
 from hydra.core.object_type import ObjectType
 from hydra.plugins.config_source import ConfigResult
 from omegaconf import DictConfig
@@ -11,9 +16,22 @@ from omegaconf.errors import OmegaConfBaseException
 
 from warpsweep.errors import InputError
 
+__all__ = [
+    "Callbacks",
+    "ConfigFolder",
+    "ConfigLoaderImpl",
+    "ConfigSearchPathImpl",
+    "Hydra",
+    "apply_overrides",
+    "get_args_parser",
+    "get_overrides_dirname",
+]
+
+apply_overrides = ConfigLoaderImpl._apply_overrides_to_config
+
 
 class ConfigFolder(FileConfigSource):
-    """Its sweeps/ may hold the group `sweep`.
+    """A folder of config files, whose sweeps/ may hold the group `sweep`.
 
     Sweeps and experiments apply at the top level of the config, with or without Hydra's
     `# @package _global_` line.

@@ -11,17 +11,16 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from hydra.core.utils import env_override
 from loky import cpu_count
 
 from warpsweep.cache import cache_folder
 from warpsweep.config import RayResources
 from warpsweep.errors import InputError
-from warpsweep.sweep.executors.remote import Node, plan_remote_capacity
-from warpsweep.sweep.failures import Failure
-from warpsweep.sweep.lease import Lease
-from warpsweep.sweep.packs import Capacity, Machine, Pack
-from warpsweep.sweep.tasks import Programs
+from warpsweep.execute.lease import Lease
+from warpsweep.execute.packs import Capacity, Failure, Machine, Pack
+from warpsweep.execute.remote import Node, plan_remote_capacity
+from warpsweep.execute.tasks import Programs
+from warpsweep.processes import environment
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +41,7 @@ class RayExecutor:
         self._options = {"num_cpus": threads, "num_gpus": gpus, "max_retries": _RETRIES}
         self._run_pack = self._ray.remote(**self._options)(Node.run_pack)
 
-    def survey(self, programs: Programs, lease: Lease) -> tuple[Machine, Capacity]:
+    def inspect(self, programs: Programs, lease: Lease) -> tuple[Machine, Capacity]:
         from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
         nodes = [node for node in self._ray.nodes() if node["Alive"] and self._slots(node)]
@@ -82,7 +81,7 @@ class RayExecutor:
 
     def _connect(self, address: str | None) -> Any:
         local = address in (None, "local")
-        with env_override(self._private_environment() if local else {}):
+        with environment(self._private_environment() if local else {}):
             import ray  # Late, as it reads its environment on import.
 
             if ray.is_initialized():  # By the program that called warpsweep.

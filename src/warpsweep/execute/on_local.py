@@ -6,11 +6,10 @@ from queue import SimpleQueue
 from loky import cpu_count
 
 from warpsweep.config import Resources
-from warpsweep.sweep import tasks
-from warpsweep.sweep.failures import Cause, Failure
-from warpsweep.sweep.lease import Lease
-from warpsweep.sweep.packs import Capacity, Machine, Pack, plan_capacity
-from warpsweep.sweep.workers import Worker, worker_environment
+from warpsweep.execute import tasks
+from warpsweep.execute.lease import Lease
+from warpsweep.execute.packs import Capacity, Cause, Failure, Machine, Pack, plan_capacity
+from warpsweep.processes import Worker, worker_environment
 
 
 class LocalExecutor:
@@ -22,7 +21,7 @@ class LocalExecutor:
         self._machine: Machine | None = None
         self._pool = ThreadPoolExecutor(1)
 
-    def survey(self, programs: tasks.Programs, lease: Lease) -> tuple[Machine, Capacity]:
+    def inspect(self, programs: tasks.Programs, lease: Lease) -> tuple[Machine, Capacity]:
         footprints = self.workers[0].insist(tasks.measure, programs)
         if self._machine is None:
             self._machine = self.workers[0].insist(tasks.describe_machine)

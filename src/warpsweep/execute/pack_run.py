@@ -8,14 +8,13 @@ import jax
 from filelock import FileLock, Timeout
 
 from warpsweep.errors import InputError
+from warpsweep.execute.inputs import latest_dataset
+from warpsweep.execute.lease import LeaseWatch
+from warpsweep.execute.packs import LeaseEndedError, Pack, SignalledError
+from warpsweep.processes import told_to_stop
 from warpsweep.store import TrialFolder
 from warpsweep.store.checkpoint import load_checkpoint, params_sha256, save_checkpoint
 from warpsweep.store.form import write_form
-from warpsweep.sweep.failures import LeaseEndedError, SignalledError
-from warpsweep.sweep.inputs import latest_dataset
-from warpsweep.sweep.lease import LeaseWatch
-from warpsweep.sweep.packs import Pack
-from warpsweep.sweep.workers import told_to_stop
 from warpsweep.training.loop import EpochEnd, Outcome, PackLoop
 from warpsweep.training.step import TrainState
 
@@ -41,7 +40,7 @@ class PackRun:
                 return
             configs, self._folders = [t.config for t in trials], [t.folder for t in trials]
             dataset = latest_dataset(configs[0].data)
-            planned = self._pack.unfinished[self._folders[0]]
+            planned = self._pack.first_states[self._folders[0]]
             if dataset.fingerprint != planned.data_fingerprint:
                 raise InputError(f"the data in {configs[0].data.path} changed while the sweep ran")
             preprocessor = self._folders[0].read_preprocessor()
@@ -53,7 +52,12 @@ class PackRun:
                 vectorize=self._pack.vectorize,
                 threads=planned.threads,
             )
-            self._train(min(self._pack.until_epoch or 2**31, configs[0].train.epochs))
+            try:
+                self._train(min(self._pack.until_epoch or 2**31, configs[0].train.epochs))
+            except (LeaseEndedError, SignalledError):
+                for folder in self._folders:
+                    folder.pause()
+                raise
 
     def _lock(self, folder: TrialFolder, locks: ExitStack) -> None:
         """A worker of a killed command, or of a lost node, may not have stopped yet."""
@@ -88,7 +92,8 @@ class PackRun:
             # The settings come from the config, whatever an earlier format stored.
             stored = load_checkpoint(folder, like=state._replace(settings={}))
             state = stored._replace(settings=state.settings)
-        folder.rewind_metrics(max(0, int(state.step) - 1) // self._loop.steps_per_epoch)
+        folder.rewind_metrics(epochs := max(0, int(state.step) - 1) // self._loop.steps_per_epoch)
+        folder.write_state(self._pack.first_states[folder].but(status="running", epochs=epochs))
         return state
 
     def _between_steps(self) -> None:
@@ -124,7 +129,7 @@ class PackRun:
     def _record(self, outcome: Outcome) -> None:
         folder = self._folders[outcome.trial]
         save_checkpoint(folder, int(outcome.state.step), outcome.state)
-        result = self._pack.unfinished[folder].model_copy(
+        result = self._pack.first_states[folder].model_copy(
             update={
                 "status": "diverged" if outcome.diverged else "finished",
                 "epochs": outcome.epochs,
@@ -138,4 +143,4 @@ class PackRun:
         if outcome.diverged or outcome.evaluation is not None:
             folder.write_result(result)
         else:
-            folder.write_standing(result.model_copy(update={"status": "pruned"}))
+            folder.write_state(result.but(status="paused"))

@@ -12,6 +12,7 @@ from omegaconf.errors import (
     OmegaConfBaseException,
 )
 
+from warpsweep.config import AugmentConfig
 from warpsweep.errors import InputError, suggest
 
 
@@ -53,8 +54,6 @@ def _unknown_key(key: str, section: DictConfig) -> str:
     choice = section.get("name") or section.get("source")
     message = f"{key} is not a setting" + (f" of {group}={choice}" if choice else "")
     known = {f"{group}{dot}{name!s}" for name in section if name not in ("name", "_target_")}
-    from warpsweep.config import AugmentConfig  # Too slow to import for --help.
-
     if group == "augment" and key.removeprefix("augment.") in AugmentConfig.model_fields:
         return f"{message}. Choose an option that has it, or add it as +{key}=VALUE"
     if not group:

@@ -1,0 +1,1 @@
+"""Where a pack runs: on this machine, on Ray or on Slurm."""
