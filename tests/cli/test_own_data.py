@@ -7,6 +7,7 @@ import pytest
 
 from warpsweep.config import DataConfig
 from warpsweep.data import load_dataset
+from warpsweep.errors import InputError
 
 SMALL = "model=simard_mlp", "model.hidden=8", "wandb.mode=disabled", "hydra.launcher.workers=1"
 
@@ -50,5 +51,9 @@ def test_our_own_output_among_the_classes_is_left_out(home, warpsweep, tmp_path,
     warpsweep("report", home / "sweep", "--out", "paper", "--figures", "png", cwd=root)
     shutil.copytree(root / "paper", root, dirs_exist_ok=True)
     shutil.copytree(home / "sweep", root / "runs/first")
+    warpsweep("predict", home / "sweep/0", "--images", "a", "--save-inputs", "seen", cwd=root)
     assert load_dataset(DataConfig(source="folder", path=root)).classes == ("a", "b")
-    assert "skipped 3 item(s) that hold warpsweep's own output" in caplog.text
+    assert f"own output: {root}/" in caplog.text
+    shutil.copy(root / "report.html", root / "a")
+    with pytest.raises(InputError, match="/a holds both a report"):
+        load_dataset(DataConfig(source="folder", path=root))

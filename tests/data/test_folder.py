@@ -73,6 +73,11 @@ def test_other_files_are_skipped_with_a_notice(tmp_path, write_images, caplog):
         ("train/a train/b val/a eval/a eval/b", (20, 10, 20)),
         ("train_images/a train_images/b test_images", (12, 4, 4)),
         ("a b test", (12, 4, 4)),
+        ("a b test1", (12, 4, 4)),
+        ("a b Test_png valid", (12, 4, 4)),
+        ("a b test/unknown", (12, 4, 4)),
+        ("mnisttrain/a mnisttrain/b mnisttest/a", (16, 4, 10)),
+        ("MNISTTrainimgs/a MNISTTrainimgs/b MNISTValimgs/a", (16, 10, 4)),
         ("a b Validation test_images", (12, 4, 4)),
     ],
 )
@@ -90,21 +95,22 @@ def test_splits_under_other_names_are_not_taken_for_classes(
     [
         "train_images test_images",
         "train_station/1 test_tube/1 car/1",
+        "train/1 train/2 car/1 car/2",
         "train_a/1 train_b/1 test_a/1 test_b/1",
     ],
 )
 def test_what_could_be_splits_or_classes_is_refused(tmp_path, write_images, folders):
     for seed, folder in enumerate(folders.split()):
         write_images(tmp_path, {folder: 5}, seed=seed)
-    with pytest.raises(InputError, match="look like splits"):
+    with pytest.raises(InputError, match=r"look like splits|could be the training split"):
         load(tmp_path)
 
 
 def test_a_flat_test_folder_is_left_out_with_a_notice(tmp_path, write_images, caplog):
-    write_images(tmp_path, {"a": 5, "b": 5, "test": 5})
-    assert load(tmp_path).classes == ("a", "b")
+    write_images(tmp_path, {"a": 5, "latest": 5, "test": 5})
+    assert load(tmp_path).classes == ("a", "latest")
     assert f"skipped {tmp_path}/test: it is named like a split" in caplog.text
-    assert load(tmp_path, split_version=1).classes == ("a", "b", "test")
+    assert load(tmp_path, split_version=1).classes == ("a", "latest", "test")
 
 
 @pytest.mark.parametrize(
@@ -114,7 +120,8 @@ def test_a_flat_test_folder_is_left_out_with_a_notice(tmp_path, write_images, ca
         "test_tube/1 test_strip/1",
         "train_station test_tube car",
         "control test",
-        "valid invalid blank",
+        "valid expired fake",
+        "test1 test2 a b",
     ],
 )
 def test_classes_may_resemble_splits(tmp_path, write_images, folders, caplog):

@@ -74,7 +74,7 @@ def test_subfolders_named_like_splits_are_never_groups(tmp_path):
 
 def test_too_few_subfolders_are_pointed_out_with_a_pattern_that_works(tmp_path, caplog):
     paths = [(f"{c}/w{w}/{n}.png", w) for c in "ab" for w in range(4) for n in range(5)]
-    assert not load(write_marked(tmp_path, paths)).notes
+    assert "in several splits" in load(write_marked(tmp_path, paths)).notes[0]
     assert_kept_apart(load(tmp_path, group=caplog.text.partition("data.group=")[2].split("'")[0]))
 
 
@@ -134,7 +134,7 @@ def test_a_split_of_nothing_but_copies(tmp_path):
     data = load(tmp_path / "b.npz", "npz")
     assert [split.size for split in splits(data)] == [16, 4, 10]
     assert not set(map(bytes, data.val.images)) & set(map(bytes, data.train.images))
-    assert "cut from the training split instead" in data.notes[1]
+    assert "cut from the training split in their place" in data.notes[1]
 
 
 @pytest.mark.parametrize(("suffix", "side"), [("png", 20), ("jpg", 300), ("jpg", 1100)])
@@ -160,3 +160,33 @@ def test_a_split_is_the_same_at_every_size_and_fit(tmp_path, suffix, side):
 def test_images_that_need_no_resizing_keep_the_first_versions_split(tmp_path, write_images):
     write_images(tmp_path, {"a": 20, "b": 20})
     assert load(tmp_path).fingerprint == load(tmp_path, split_version=1, fit="stretch").fingerprint
+
+
+def test_writers_are_found_inside_a_wrapper_and_however_they_are_named(tmp_path):
+    writers = "Dev_Patel", "Val_Kilmer", "anna", "bo", "cy"
+    paths = [
+        (f"{name}/images/{spell(writer)}/{n}.png", number)
+        for name, spell in {"a": str, "b": str.upper}.items()
+        for number, writer in enumerate(writers)
+        for n in range(4)
+    ]
+    assert_kept_apart(load(write_marked(tmp_path / "wrapped", paths)))
+    bare = [(path.replace("/images", ""), writer) for path, writer in paths]
+    assert_kept_apart(load(write_marked(tmp_path / "bare", bare)))
+
+
+def test_a_large_jpeg_as_a_png_and_an_image_at_the_nets_size_are_copies(tmp_path, write_images):
+    write_images(tmp_path / "train", {"a": 6, "b": 6}, shape=(32, 32))
+    write_images(tmp_path / "test", {"a": 2, "b": 2}, seed=1)
+    Image.effect_noise((600, 600), 50).save(tmp_path / "train/a/photo.jpg")
+    Image.open(tmp_path / "train/a/photo.jpg").save(tmp_path / "test/a/photo.png")
+    small = Image.open(tmp_path / "train/b/000.png").resize((16, 16), Image.Resampling.BILINEAR)
+    small.save(tmp_path / "test/b/small.png")
+    assert load(tmp_path, size=16).copies_left_out == {"test": 2}
+
+
+def test_a_class_whose_validation_images_were_copies_gets_others(tmp_path, write_images):
+    write_images(tmp_path / "train", {"a": 10, "b": 10})
+    write_images(tmp_path / "val", {"a": 4}, seed=1)
+    shutil.copytree(tmp_path / "train/b", tmp_path / "val/b")
+    assert np.bincount(load(tmp_path).val.labels).tolist() == [6, 2]

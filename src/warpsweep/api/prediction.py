@@ -45,6 +45,8 @@ def label_images(
         if save_inputs.exists() and (not save_inputs.is_dir() or any(save_inputs.iterdir())):
             raise InputError(f"{save_inputs} is in use. Name a new or empty folder for the inputs")
         save_inputs.mkdir(parents=True, exist_ok=True)
+        (save_inputs / ".warpsweep").touch()  # So that it is never taken for a class.
+        save_inputs.mkdir(parents=True, exist_ok=True)
     views = list(dict.fromkeys(trial.view for trial in trials))
 
     bytes_an_image = max(math.prod(trial.image_shape) for trial in trials) + 16 * len(classes)

@@ -106,13 +106,14 @@ def pixel_chunks(images: NDArray[Any], values: Range, fit: Fit) -> Iterator[Chun
     count = math.ceil(_VALUES_A_CHUNK / images[0].size)
     for start in range(0, len(images), count):
         chunk = _levels(images[start : start + count], values)
-        if chunk.shape[1:3] == fit.size and chunk.shape[-1] != 4 and fit.how != "ink":
+        was_resized = chunk.shape[1:3] != fit.size
+        if not was_resized and chunk.shape[-1] != 4 and fit.how != "ink":
             digests = [digest_of(each.tobytes(), *each.shape[1:]) for each in chunk]
         else:
             originals = list(map(_picture, chunk))
             digests = [digest_of_image(each) for each in originals]
             chunk = stack(list(map(fit.apply, originals)))
-        yield Chunk(chunk, np.array(digests, np.uint64))
+        yield Chunk(chunk, np.array(digests, np.uint64), was_resized)
 
 
 def _levels(images: NDArray[Any], values: Range) -> NDArray[np.uint8]:

@@ -35,6 +35,7 @@ class Chunk(NamedTuple):
 
     images: NDArray[np.uint8]  # With one channel if none was stored in colour.
     digests: NDArray[np.uint64]  # Of each as it was before, so the same at every `data.size`.
+    was_resized: bool  # Any of them.
 
 
 class Source(NamedTuple):
@@ -47,6 +48,8 @@ class Source(NamedTuple):
     digests: NDArray[np.uint64] | None = None
     groups: NDArray[np.uint64] | None = None  # A hash of each image's writer, patient or source.
     ground: tuple[int, int, int] | None = None  # What its images were padded with.
+    was_resized: bool = False
+    notes: tuple[str, ...] = ()
     is_published: bool = False
     name_of: Callable[[int], str] = "image {}".format  # From a place in `examples`.
 

@@ -32,6 +32,8 @@ Made = TypeVar("Made")
 _SECONDS_WORTH_SHARING = 1.5
 _SECONDS_A_CHUNK = 0.1
 _SIDE_FOR_GROUND = 64
+# Among JPEGs, a shrunk one serves to tell copies. Only a whole one equals its copy as a PNG.
+_SIDE_IDENTIFIED, _WHOLE = 128, 2**16
 
 
 class _Decoded(NamedTuple):
@@ -86,18 +88,31 @@ def fit_for_files(
 
 
 def decode_all(
-    files: Iterable[File], count: int, fit: Fit, config: DataConfig, notices: list[str]
+    files: Iterable[File],
+    count: int,
+    fit: Fit,
+    config: DataConfig,
+    notices: list[str],
+    *,
+    mixed_formats: bool = False,
 ) -> Iterator[Chunk]:
     """A data set's images. After the last chunk, `notices` says what was done to them."""
     log.info(f"Decoding {count:,} images")
-    return _chunks(files, count, fit, config, notices)
+    return _chunks(
+        files, count, fit, config, notices, _WHOLE if mixed_formats else _SIDE_IDENTIFIED
+    )
 
 
 def _chunks(
-    files: Iterable[File], count: int, fit: Fit, config: DataConfig | None, notices: list[str]
+    files: Iterable[File],
+    count: int,
+    fit: Fit,
+    config: DataConfig | None,
+    notices: list[str],
+    identified_at: int = 0,
 ) -> Iterator[Chunk]:
     resized, animated, faults = 0, list[str](), list[str]()
-    for decoded in map_chunks(partial(_decode_chunk, fit, config is not None), files, count):
+    for decoded in map_chunks(partial(_decode_chunk, fit, identified_at), files, count):
         resized += decoded.resized
         animated += decoded.with_more_frames
         faults += decoded.faults
@@ -109,11 +124,11 @@ def _chunks(
         notices.append(f"only the first frame or page is used of {some_of(animated)}")
 
 
-def _decode_chunk(fit: Fit, identify: bool, files: list[File]) -> _Decoded:
+def _decode_chunk(fit: Fit, identified_at: int, files: list[File]) -> _Decoded:
     images, digests, resized, animated, faults = [], [], 0, [], []
     for file in files:
         try:
-            image, has_more_frames, digest = decode(file, fit.side_read, identify=identify)
+            image, has_more_frames, digest = decode(file, fit.side_read, identified_at)
         except InputError as error:
             faults.append(str(error))
             continue
@@ -121,7 +136,7 @@ def _decode_chunk(fit: Fit, identify: bool, files: list[File]) -> _Decoded:
         digests.append(digest)
         resized += image.size != fit.size[::-1]
         animated += [str(file)] * has_more_frames
-    chunk = None if faults else Chunk(stack(images), np.array(digests, np.uint64))
+    chunk = None if faults else Chunk(stack(images), np.array(digests, np.uint64), resized > 0)
     return _Decoded(chunk, resized, animated, faults)
 
 

@@ -23,6 +23,7 @@ _LITTER = {
 }
 _LITTER_PREFIXES = ("._", ".trash")
 _OURS = "that hold warpsweep's own output"
+_OUR_RECORDS = ".warpsweep", ".standing.json"
 _REPORT = re.compile(r"report(-\w+)?\.html")
 _MOST_FAULTS_SHOWN = 100
 
@@ -53,6 +54,7 @@ class Listing:
     def __init__(self) -> None:
         self._skipped: defaultdict[str, list[str]] = defaultdict(list)
         self.faults: list[str] = []
+        self.doubts: list[str] = []  # Faults only where the folders are to be classes.
 
     @property
     def outputs_seen(self) -> int:
@@ -77,11 +79,19 @@ class Listing:
 
     def images_in(self, folder: str, *, even_ours: bool = False) -> list[str]:
         entries, images = _entries(folder), list[str]()
-        if not even_ours and any(map(_marks_our_output, entries)):
+        if not even_ours and any(entry.name in _OUR_RECORDS for entry in entries):
             self.skip(folder, _OURS)
             return []
         for entry in filter(self._is_wanted, entries):
             images += self.images_in(entry.path) if entry.is_dir() else [entry.path]
+        if not even_ours and any(map(_is_our_report, entries)):
+            if images:
+                self.doubts.append(
+                    f"{folder} holds both a report of warpsweep's and images such as {images[0]}. "
+                    "If they are no class, move the folder. If they are, move the report"
+                )
+            else:
+                self.skip(folder, _OURS)
         return images
 
     def _is_wanted(self, entry: os.DirEntry[str]) -> bool:
@@ -134,12 +144,11 @@ def _entries(folder: str) -> list[os.DirEntry[str]]:
     return sorted(entries, key=lambda entry: unicodedata.normalize("NFC", entry.name))
 
 
-def _marks_our_output(entry: os.DirEntry[str]) -> bool:
-    """Whether the folder that holds `entry` is a trial's, a sweep's or a report's."""
-    if entry.name.endswith(".html") and _REPORT.fullmatch(entry.name) and entry.is_file():
-        with Path(entry).open("rb") as page:
-            return b"warpsweep report</title>" in page.read(4096)
-    return entry.name in (".warpsweep", ".standing.json")
+def _is_our_report(entry: os.DirEntry[str]) -> bool:
+    if not (entry.name.endswith(".html") and _REPORT.fullmatch(entry.name) and entry.is_file()):
+        return False
+    with Path(entry).open("rb") as page:
+        return b"warpsweep report</title>" in page.read(4096)
 
 
 def _has_our_name(folder: Path) -> bool:

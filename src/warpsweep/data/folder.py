@@ -17,6 +17,7 @@ from warpsweep.data.layout import (
     subfolders,
     without_unlabelled_splits,
 )
+from warpsweep.data.pixels import JPEG_SUFFIXES
 from warpsweep.data.sizes import GROUNDS_SAMPLED, SIZES_SAMPLED, spaced
 from warpsweep.data.stored import Reading, stored_source
 from warpsweep.errors import InputError
@@ -37,14 +38,16 @@ def read_folder(config: DataConfig) -> Source:
         found = {split: _files_by_folder(own, listing) for split, own in folders.items()}
     finally:
         listing.give_notice()  # It may explain why a class is empty.
+    listing.faults += listing.doubts
     listing.refuse_faults()
     _check_classes(splits["train"], sorted(set(map(_class_of, found["train"]))))
     by_folder = {folder: own for each in found.values() for folder, own in each.items()}
     files = list(chain(*by_folder.values()))
-    groups = group_names(config, by_folder, found["train"])
+    notes: list[str] = []
+    groups = group_names(config, by_folder, found["train"], notes)
     source = stored_source(config, files, lambda: _read(found, files, config), files.__getitem__)
     hashes = np.array([short_hash(name.encode()) for name in groups], np.uint64)
-    return source._replace(groups=hashes if groups else None)
+    return source._replace(groups=hashes if groups else None, notes=tuple(notes))
 
 
 def _read(found: dict[str, FilesByFolder], files: list[str], config: DataConfig) -> Reading:
@@ -56,7 +59,9 @@ def _read(found: dict[str, FilesByFolder], files: list[str], config: DataConfig)
     labels, notices = number_classes(numbers, config.path, names), list[str]()
     training = spaced(list(chain(*found["train"].values())), GROUNDS_SAMPLED)
     fit = fit_for_files(config, len(files), spaced(files, SIZES_SAMPLED), training)
-    return Reading(labels, fit, decode_all(files, len(files), fit, config, notices), notices)
+    is_mixed = len({file.lower().endswith(JPEG_SUFFIXES) for file in files}) > 1
+    chunks = decode_all(files, len(files), fit, config, notices, mixed_formats=is_mixed)
+    return Reading(labels, fit, chunks, notices)
 
 
 def _files_by_folder(folders: list[str], listing: Listing) -> FilesByFolder:

@@ -5,6 +5,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
 from pathlib import Path
 
 from warpsweep.config import DataConfig
@@ -19,6 +20,10 @@ log = logging.getLogger(__name__)
 _SPLIT_HINT = re.compile(
     r"\b(train|val|test|eval|dev|holdout)(?:ing|id|idation|uation)?(?: ?(?:set|data|images))?\b"
 )
+_SPLIT_ALONE = re.compile(
+    r"(train|val|test|eval|dev|holdout)(?:ing|id|idation|uation)?"
+    r"(?:[ _-]?(?:set|data|images|imgs|files|png|jpe?g))?1?"
+)
 # With fewer, a split could get none, and they are likelier to be batches than sources.
 _LEAST_GROUPS = 5
 
@@ -29,6 +34,7 @@ def split_folders(root: str, version: int) -> dict[str, str]:
     """By split, the folder that holds its class folders. That is `root` if it has no splits."""
     folders = {Path(folder).name: folder for folder in subfolders(root)}
     hints = {name: hint for name in folders if (hint := _hint(name))}
+    hints |= _paired_names(list(folders)) if version > 1 else {}
     # A folder named "train" that holds images, not folders, is a class: the vehicle.
     nested = [name for name in hints if subfolders(folders[name])]
     named = {name: SPLIT_NAMES[name.lower()] for name in nested if name.lower() in SPLIT_NAMES}
@@ -44,6 +50,12 @@ def split_folders(root: str, version: int) -> dict[str, str]:
         others = (folder for name, folder in folders.items() if name not in hints)
         if "train" in named.values() or not any(map(subfolders, others)):
             named |= {name: split for name, split in guessed.items() if uses[split] == 1}
+    if version > 1 and "train" not in named.values():
+        # Kaggle's unlabelled images often lie in test/unknown/.
+        if nested and all(_is_split_name(n) and not subfolders(folders[n])[1:] for n in nested):
+            return {"train": root}
+    elif version > 1 and len(named) == 1:
+        _refuse_if_train_may_be_a_class(folders, hints, *named)
     if not named:
         if suspects and nested:
             raise InputError(f"{found}, not classes. Name them train, val and test")
@@ -65,21 +77,40 @@ def split_folders(root: str, version: int) -> dict[str, str]:
     return {split: folders[name] for name, split in named.items()}
 
 
+def _refuse_if_train_may_be_a_class(
+    folders: dict[str, str], hints: dict[str, str], train: str
+) -> None:
+    others = (folder for name, folder in folders.items() if name not in hints)
+    if alike := [one for one in others if subfolders(one) and Listing().images_in(one)]:
+        raise InputError(
+            f"{folders[train]} could be the training split, or a class like {some_of(alike)}. "
+            "If it is the split, give it as data.path. If it is a class, rename it"
+        )
+
+
+def _paired_names(names: Sequence[str]) -> dict[str, str]:
+    """Names that differ only in their split, as mnisttrain and mnisttest do."""
+    by_spelling, hints = {name.lower(): name for name in names}, dict[str, str]()
+    for spelt, name in by_spelling.items():
+        for word, split in SPLIT_NAMES.items():
+            if split != "train" and "train" in spelt:
+                twin = by_spelling.get(spelt.replace("train", word))
+                hints |= {name: "train", twin: split} if twin else {}
+    return hints
+
+
 def subfolders(folder: str) -> list[str]:
     return Listing().contents(folder)[0]
 
 
 def without_unlabelled_splits(folders: Sequence[str]) -> list[str]:
-    """Less a `test` beside the classes. Yet `valid` beside `invalid` is a class, and so is `test`
-    beside `control` alone."""
+    """Less a `test` beside the classes. Yet `valid` may well be a class, and so are `test` beside
+    `control` alone, and `test1` beside `test2`."""
     names = [Path(folder).name.lower() for folder in folders]
-    kept = [
-        folder
-        for folder, name in zip(folders, names, strict=True)
-        if not _is_split_name(name)
-        or name.startswith(("train", "dev"))
-        or sum(name in other for other in names) > 1
-    ]
+    splits = {n for n in names if _is_split_name(n) and not n.startswith(("train", "dev"))}
+    splits -= {name for name in splits if name.endswith("1") and f"{name[:-1]}2" in names}
+    splits = set() if splits == {"valid"} else splits
+    kept = [folder for folder, name in zip(folders, names, strict=True) if name not in splits]
     for folder in sorted(set(folders) - set(kept)) if kept[1:] else []:
         log.warning(
             f"skipped {folder}: it is named like a split, but has no class folders. If it is a "
@@ -88,7 +119,9 @@ def without_unlabelled_splits(folders: Sequence[str]) -> list[str]:
     return kept if kept[1:] else list(folders)
 
 
-def group_names(config: DataConfig, files: FilesByFolder, training: Iterable[str]) -> list[str]:
+def group_names(
+    config: DataConfig, files: FilesByFolder, training: Iterable[str], notes: list[str]
+) -> list[str]:
     """Each file's writer, patient or source, or none at all. `files` is by class folder."""
     if config.group not in ("auto", "none"):
         return _matched(config, [file for own in files.values() for file in own])
@@ -105,6 +138,11 @@ def group_names(config: DataConfig, files: FilesByFolder, training: Iterable[str
             f"{some_of(few)}. If each holds one writer's or patient's images, "
             "add 'data.group=([^/]+)/[^/]+$'"
         )
+        notes.append(
+            f"Images of one subfolder are in several splits, since {len(few):,} class(es) have "
+            f"fewer than {_LEAST_GROUPS} subfolders. If those are sources, scores are too high: "
+            "set data.group."
+        )
         return []
     # A file that lies directly in its class's folder is a group of its own.
     return [
@@ -119,16 +157,21 @@ def _sources(folder: str, files: Sequence[str], notices: list[str]) -> list[str]
     parents = [file[len(folder) + 1 :].rpartition(os.sep)[0] for file in files]
     paths = {parent: Path(parent).parts for parent in set(parents)}
     hints = {path[0]: hint for path in paths.values() if path and (hint := _hint(path[0]))}
-    splits = set(hints) if len(set(hints.values())) > 1 else set(filter(_is_split_name, hints))
+    # Dev_Patel and Val_Kilmer, among other writers, are writers.
+    all_hint = all(path[0] in hints for path in paths.values() if path)
+    are_splits = all_hint and len(set(hints.values())) > 1
+    splits = set(hints) if are_splits else {n for n in hints if _is_split_name(n) and n[-1] != "1"}
     if splits:
         notices.append(
             f"{folder} is taken for a class, so its {' and '.join(sorted(splits))} are pooled and "
             "split afresh. To keep your own splits, arrange them as train/CLASS/IMAGE"
         )
-    names = {
-        parent: next((class_name(part) for part in path if part not in splits), "")
-        for parent, path in paths.items()
-    }
+    paths = {parent: path[bool(path) and path[0] in splits :] for parent, path in paths.items()}
+    # A folder around them all, such as images/, is none.
+    depth = len(
+        list(takewhile(lambda level: len(set(level)) == 1, zip(*paths.values(), strict=False)))
+    )
+    names = {p: class_name("".join(path[depth:][:1])).casefold() for p, path in paths.items()}
     return [names[parent] for parent in parents]
 
 
@@ -157,4 +200,4 @@ def _hint(name: str) -> str | None:
 
 
 def _is_split_name(name: str) -> bool:
-    return bool(_SPLIT_HINT.fullmatch(re.sub("[_-]", " ", name.lower())))
+    return bool(_SPLIT_ALONE.fullmatch(name.lower()))

@@ -15,13 +15,12 @@ from PIL import ExifTags, Image, ImageFile, ImageOps, UnidentifiedImageError
 from warpsweep.data.dataset import short_hash
 from warpsweep.errors import InputError
 
+JPEG_SUFFIXES = ".jpg", ".jpeg", ".jpe", ".jfif"
 IMAGE_SUFFIXES = (
-    *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".bmp", ".tif", ".tiff", ".webp", ".avif"),
+    *(".png", *JPEG_SUFFIXES, ".bmp", ".tif", ".tiff", ".webp", ".avif"),
     *(".gif", ".pbm", ".pgm", ".ppm", ".pnm"),
 )
 MAX_FILE_PIXELS = 150_000_000
-# A large JPEG is known by its pixels at about this side, whatever size it is brought to.
-_SIDE_IDENTIFIED = 128
 
 Size = tuple[int, int]  # height, width
 
@@ -49,8 +48,11 @@ def read_image(file: File, side: int) -> Image.Image:
     return decode(file, side).image
 
 
-def decode(file: File, side: int, *, identify: bool = False) -> Decoded:
-    """A JPEG may be shrunk as it is decoded, though no side to less than `side`."""
+def decode(file: File, side: int, identified_at: int = 0) -> Decoded:
+    """A JPEG may be shrunk as it is decoded, though no side to less than `side`.
+
+    Its digest is of the image as it is at `identified_at`, and so the same whatever `side` is.
+    """
     with _opened(file) as opened:
         # A phone's JPEG is an MPO, whose other frames are previews or depth maps.
         has_more_frames = opened.format != "MPO" and getattr(opened, "is_animated", False)
@@ -61,11 +63,11 @@ def decode(file: File, side: int, *, identify: bool = False) -> Decoded:
         else:
             ImageOps.exif_transpose(opened, in_place=True)
             image = flatten(_to_8_bits(opened, file))
-    if not identify:
+    if not identified_at:
         return Decoded(image, has_more_frames, 0)
     # libjpeg shrinks by 1, 2, 4 or 8.
-    halvings = {min(8, max(1, shortest // one)).bit_length() for one in (side, _SIDE_IDENTIFIED)}
-    known_by = image if len(halvings) == 1 else read_image(file, _SIDE_IDENTIFIED)
+    halvings = {min(8, max(1, shortest // one)).bit_length() for one in (side, identified_at)}
+    known_by = image if len(halvings) == 1 else read_image(file, identified_at)
     return Decoded(image, has_more_frames, digest_of_image(known_by))
 
 

@@ -28,15 +28,23 @@ def complete_splits(source: Source, config: DataConfig) -> Dataset:
     """Make the splits that `source` lacks, stratified by class, and leave out copies."""
     numbers = [_SPLITS.index(name) for name in source.counts]
     places = np.repeat(np.array(numbers, np.int8), list(source.counts.values()))
-    brought, notes = places.copy(), list[str]()
+    brought, notes = places.copy(), list(source.notes)
     # The first version kept copies, and its trials can be rerun only on the same images.
     drops_copies = not source.is_published and config.split_version > 1
     if drops_copies:
-        _leave_out_copies(source, places)
+        _leave_out_copies(source, source.digests, places)
+    if drops_copies and source.was_resized and numbers[1:]:
+        # A user's own split may hold an image at the very size that its original is brought to.
+        seen = [short_hash(image.tobytes()) for image in source.examples.images]
+        _leave_out_copies(source, np.array(seen, np.uint64), places)
     missing = [split for split in (_TEST, _VAL) if split not in numbers]
-    if _VAL in numbers and _VAL not in places:
+    given, kept = (
+        np.bincount(source.examples.labels[own == _VAL], minlength=len(source.classes))
+        for own in (brought, places)
+    )
+    if (2 * kept < given).any():  # What is left of that class could not judge a net.
         missing.append(_VAL)
-        notes.append("The validation images were cut from the training split instead.")
+        notes.append("Validation images were cut from the training split in their place.")
     if missing:
         fractions = {split: getattr(config, f"{_SPLITS[split]}_fraction") for split in missing}
         if sum(fractions.values()) >= 1:
@@ -44,7 +52,7 @@ def complete_splits(source: Source, config: DataConfig) -> Dataset:
         pool = np.flatnonzero(places == _TRAIN)
         places[pool] = brought[pool] = _cut(source, pool, fractions, config)
         if drops_copies and source.groups is not None:  # One image may be in several groups.
-            _leave_out_copies(source, places)
+            _leave_out_copies(source, source.digests, places)
 
     left_out = np.bincount(brought[places == _LEFT_OUT], minlength=len(_SPLITS)).tolist()
     notes[:0] = [
@@ -82,13 +90,13 @@ def subset(split: Split, count: int, seed: int) -> Split:
     return split.select(np.sort(by_class[share_before.argsort(kind="stable")[:count]]))
 
 
-def _leave_out_copies(source: Source, places: Places) -> None:
-    assert source.digests is not None
+def _leave_out_copies(source: Source, digests: Hashes | None, places: Places) -> None:
+    assert digests is not None
     for split in (_VAL, _TEST):
-        is_copy = (places == split) & np.isin(source.digests, source.digests[places < split])
+        is_copy = (places == split) & np.isin(digests, digests[places < split])
         if is_copy.any():
             copy = int(is_copy.argmax())
-            original = int(((places < split) & (source.digests == source.digests[copy])).argmax())
+            original = int(((places < split) & (digests == digests[copy])).argmax())
             log.warning(
                 f"left out {is_copy.sum():,} {_SPOKEN[split]} image(s) that are copies, as "
                 f"{source.name_of(copy)} is of {source.name_of(original)}"

@@ -25,7 +25,7 @@ from warpsweep.data.pixels import with_channels
 log = logging.getLogger(__name__)
 
 # Part of the cache's key: raise it whenever a file would be read as other values.
-_READER_VERSION = 5
+_READER_VERSION = 7
 # Lossy formats leave grey with a trace of colour.
 _GREY_TOLERANCE = 3
 _DARKEST_EXPECTED = 16
@@ -73,6 +73,7 @@ def stored_source(
     source = Source(
         *(tuple(record["classes"]), Split(images, labels), record["counts"], digests),
         ground=record["ground"] and tuple(record["ground"]),
+        was_resized=record["was_resized"],
         is_published=record["is_published"],
         name_of=name_of or name_by_split,
     )
@@ -103,9 +104,11 @@ def _store(folder: Path, reading: Reading) -> None:
         (folder / name).unlink(missing_ok=True)  # Not overwritten: others may have them mapped.
     labels, notices = reading.labels, reading.notices
     shapes, digests, brightest, is_grey = [], [], 0, True
+    any_resized = False
     # The images go straight to the disk, although only the last may show that they need colour.
     with (folder / "pixels").open("wb") as pixels:
-        for images, own in reading.chunks:
+        for images, own, was_resized in reading.chunks:
+            any_resized |= was_resized
             pixels.write(np.ascontiguousarray(images).data)
             shapes.append(images.shape)
             digests.append(own)
@@ -124,6 +127,7 @@ def _store(folder: Path, reading: Reading) -> None:
         "classes": labels.classes,
         "shape": (sum(map(len, digests)), *reading.fit.size, channels),
         "counts": {split: len(values) for split, values in labels.by_split.items()},
+        "was_resized": any_resized,
         "ground": reading.fit.ground,
         "is_published": reading.is_published,
         "notices": labels.notices + notices,
