@@ -105,7 +105,9 @@ class Loader(ConfigLoaderImpl):
 
     def section_of(self, config_name: str, group: str, overrides: Sequence[str]) -> dict[str, Any]:
         """As the files fill it in, under the choices in `overrides`."""
-        return dict(_tree(self._compose_quietly(config_name, *_selections(overrides)))[group])
+        composed = self._compose_quietly(config_name, *_selections(overrides))
+        section: Any = OmegaConf.to_container(composed[group])
+        return dict(section)
 
     def foreign_params(
         self, config_name: str, params: Sequence[str], trial: Sequence[str]

@@ -39,10 +39,10 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
-def write_record(path: Path, record: BaseModel) -> None:
+def write_record(path: Path, record: BaseModel, *, durable: bool = True) -> None:
     # Unlike pydantic's, Python's JSON takes file names that are not UTF-8.
     text = json.dumps(record.model_dump(), indent=2, ensure_ascii=False, default=os.fspath)
-    with atomic(path) as file:
+    with atomic(path, durable=durable) as file:
         file.write(text.encode(errors="backslashreplace") + b"\n")
 
 

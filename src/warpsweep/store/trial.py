@@ -84,7 +84,8 @@ class TrialFolder:
         for name, content in {**hydra_files, "overrides.yaml": to_yaml(list(overrides))}.items():
             with atomic(self.path / ".hydra" / name, durable=False) as file:
                 file.write(content)
-        write_record(self.path / ".origin.json", Origin(folder=self.path.resolve(), git=git))
+        origin = Origin(folder=self.path.resolve(), git=git)
+        write_record(self.path / ".origin.json", origin, durable=False)
         save_code(self.path, config)
         with atomic(self.path / "config.yaml") as file:
             file.write(to_yaml(config.as_dict()))
@@ -180,7 +181,7 @@ class TrialFolder:
 
     def write_result(self, result: Result) -> None:
         """The last write of a trial: whoever sees the result may rely on the other files."""
-        self.write_state(result)
+        write_record(self.path / ".state.json", result, durable=False)
         write_record(self.path / "result.json", result)
 
     def read_result(self) -> Result | None:
