@@ -141,6 +141,15 @@ def test_what_is_no_single_character_is_rejected(mnist_net, scan_nets, tmp_path,
     assert len(list((tmp_path / "seen").iterdir())) == 5
 
 
+@pytest.mark.parametrize("content", [b"", b'{"form": {"paper": [0', b'{"form": 3}', b"\xff"])
+def test_a_damaged_form_is_named_as_such(mnist_net, drawn, tmp_path, caplog, content):
+    folder = TrialFolder(shutil.copytree(mnist_net, tmp_path / "copy"))
+    (folder.checkpoint / "form.json").write_bytes(content)
+    with pytest.raises(InputError, match=r"form\.json is damaged"):
+        label_images([folder.path], [drawn])
+    assert "ignored" not in caplog.text
+
+
 def test_saved_inputs_overwrite_nothing(mnist_net, drawn):
     for used in (drawn, next(drawn.glob("*/*.png"))):
         with pytest.raises(InputError, match="is in use"):

@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from warpsweep.data.ink import find_ink, fit_ink
 from warpsweep.data.pixels import flatten
+from warpsweep.store.form import _MNIST
 
 DRAWINGS = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks/drawings.py"))
 
@@ -40,6 +41,12 @@ def test_a_hairline_in_a_corner_is_fitted_as_mnist_is(invert):
     assert columns.stop - columns.start == pytest.approx(10, abs=1)
     assert ndimage.center_of_mass(fitted) == pytest.approx((14, 14), abs=0.51)
     assert (fitted.max(), fitted[14, 14], fitted[0, 0]) == (255, 0, 0)
+
+
+def test_a_broad_pen_under_a_shadow_is_dark_ink_on_a_plain_ground():
+    rng = np.random.default_rng(0)
+    inks = [find_ink(DRAWINGS["drawing"](d, "close-up", rng)) for d in "0123456789" * 4]
+    assert [(k.is_dark, _MNIST.objection(k, (28, 28, 1))) for k in inks] == [(True, None)] * 40
 
 
 def test_the_dot_of_an_i_is_kept_and_a_far_speck_is_not():

@@ -106,8 +106,7 @@ class Form(BaseModel, frozen=True):
             return []
         measured = traits(images, is_dark=sum(self.pen) < sum(self.paper))
         outside = [(measured[n] < low) | (measured[n] > high) for n, low, high in self.ranges]
-        own = set(self.own)
-        rows = np.flatnonzero(np.any(outside, axis=0)).tolist()
+        rows, own = np.flatnonzero(np.any(outside, axis=0)).tolist(), set(self.own)
         return [row for row in rows if _digest(images[row]) not in own]
 
     def draw(self, ink: Ink | None, shape: tuple[int, ...]) -> Images:
@@ -131,15 +130,12 @@ class Form(BaseModel, frozen=True):
         """Why this ink, with its box as for `draw`, cannot be what the net knows."""
         if not ink:
             return "it is blank"
-        if (
-            ink.characters > self.most_characters
-            and ink.aspect > 0.8
-            and ink.clutter < _MOST_CLUTTER
-        ):
+        is_plain = ink.clutter < _MOST_CLUTTER
+        if is_plain and ink.characters > self.most_characters and ink.aspect > 0.8:
             return "it has more characters than the training images"
-        if ink.aspect > self.widest and ink.clutter < _MOST_CLUTTER:
+        if is_plain and ink.aspect > self.widest:
             return "its writing is far wider than the training images'"
-        if ink.clutter >= _MOST_CLUTTER or ink.length > self.longest:
+        if not is_plain or ink.length > self.longest:
             return "it is not a character on a plain ground"
         if not self.size and max(ink.extent / shape[:2]) < self.smallest:
             return "its writing is far smaller than the training images'"

@@ -4,6 +4,7 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy  # It loads ndimage, which is slow to import, at its first use.
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -74,13 +75,11 @@ def find_ink(image: Image.Image) -> Ink | None:
 
 def redraw(pixels: Floats, extent: Floats, weight: float) -> Floats:
     """At this height and width, with strokes of at least `weight` times the longer of the two."""
-    from scipy import ndimage
-
     missing = weight * max(pixels.shape) - stroke_width(pixels)
-    if (reach := int(missing / 2 + 0.5)) > 0:
+    if (reach := int(missing / 2)) > 0:
         extent = extent * (1 + 2 * reach / np.array(pixels.shape))
         extent /= 1 + 2 * reach / max(pixels.shape)
-        pixels = ndimage.maximum_filter(np.pad(pixels, reach), 2 * reach + 1)
+        pixels = scipy.ndimage.maximum_filter(np.pad(pixels, reach), 2 * reach + 1)
     height, width = np.maximum(np.rint(extent), 1).astype(int).tolist()
     image = Image.fromarray(pixels.astype(np.float32))
     pixels = np.asarray(image.resize((width, height), Image.Resampling.BILINEAR))
@@ -116,22 +115,17 @@ def stroke_width(pixels: Floats) -> Any:
 
 def border(images: NDArray[Any]) -> NDArray[Any]:
     """The outermost pixels of (..., H, W) images."""
-    return np.concatenate(_edges(images), axis=-1)
-
-
-def _edges(images: NDArray[Any]) -> list[NDArray[Any]]:
-    return [images[..., 0, :], images[..., -1, :], images[..., 0], images[..., -1]]
+    edges = images[..., 0, :], images[..., -1, :], images[..., 0], images[..., -1]
+    return np.concatenate(edges, axis=-1)
 
 
 def _find(grey: Floats) -> Ink | None:
     """Paper is what a closing leaves: it wipes out strokes, and keeps the edges of shadows."""
-    from scipy import ndimage
-
     level, spread = np.median(border(grey)), np.ptp(grey)
     unevenness = abs(border(grey) - level)
     # Lines and shadows reach the border, and a page on a desk differs from it.
     is_marked = max(unevenness.max(), abs(np.median(grey[::4, ::4]) - level)) > 255 * _FAINTEST
-    lacks_strokes = False
+    ink, lacks_strokes = None, False
     if is_marked and min(grey.shape) >= _SMALLEST_PAGE:
         for strokes_across in (14, 4):
             ink, is_page = _on_a_page(grey, max(grey.shape) // strokes_across | 1)
@@ -140,10 +134,12 @@ def _find(grey: Floats) -> Ink | None:
             lacks_strokes |= ink is None
     is_black_and_white = spread > 240 and np.mean((grey < 8) | (grey > 247)) > 0.7
     is_flat = is_black_and_white or np.mean(unevenness <= 0.03 * spread) > 0.95
-    if not (is_dark := _is_dark(grey - level)):
+    # Under a shadow the border misleads, so strokes that were found on the page give the polarity.
+    strokes = ink if ink and ink.length > 1.5 and ink.pixels.mean() > 0.2 else None
+    if not (is_dark := strokes.is_dark if strokes and not is_flat else _is_dark(grey - level)):
         grey, level = 255 - grey, 255 - level
     window = max(11, max(grey.shape) // 3 | 1)
-    paper = np.full_like(grey, level) if is_flat else ndimage.grey_closing(grey, window)
+    paper = np.full_like(grey, level) if is_flat else scipy.ndimage.grey_closing(grey, window)
     ink = _ink(darkness := _darkness(grey, paper), paper, is_dark)
     is_shadow = ink and lacks_strokes and not _has_room(ink, grey) and darkness.max() < _SHADOW
     return None if is_shadow else ink
@@ -155,16 +151,12 @@ def _on_a_page(grey: Floats, window: int) -> tuple[Ink | None, bool]:
     Also whether that is what the picture shows. In a tight crop, what looks like a line or a
     desk is a part of the character.
     """
-    from scipy import ndimage
-
-    if not (is_dark := _is_dark(grey - ndimage.uniform_filter(grey, window, mode="nearest"))):
+    if not (is_dark := _is_dark(grey - scipy.ndimage.uniform_filter(grey, window, mode="nearest"))):
         grey = 255 - grey
     # What is dark up to the border is taken to go on past it, as a desk does.
     pad = window // 2
-    paper = ndimage.grey_closing(np.pad(grey, pad, "edge"), window)[pad:-pad, pad:-pad]
-    darkness = _darkness(grey, paper)
-    is_tight = min(edge.max() for edge in _edges(darkness)) > max(darkness.max() / 2, _FAINTEST)
-    darkness, across = _without_lines(darkness)
+    paper = scipy.ndimage.grey_closing(np.pad(grey, pad, "edge"), window)[pad:-pad, pad:-pad]
+    darkness, across = _without_lines(_darkness(grey, paper))
     darkness, down = _without_lines(darkness.T)
     is_ruled = max(across, down) > 2
     if not (ink := _ink(darkness.T, paper, is_dark)):
@@ -172,12 +164,12 @@ def _on_a_page(grey: Floats, window: int) -> tuple[Ink | None, bool]:
     top, left, bottom, right = ink.box.astype(int)
     near = np.s_[max(top - 4, 0) : bottom + 4, max(left - 4, 0) : right + 4]
     # Wider strokes, of either polarity, leave ridges in the paper. A shadow's edge is only a step.
-    ridges = ndimage.grey_closing(paper, 3 * window) - ndimage.grey_opening(paper, 3 * window)
+    ridges = scipy.ndimage.grey_closing(paper, 3 * window) - scipy.ndimage.grey_opening(
+        paper, 3 * window
+    )
     is_thin = ridges[near].max() < 0.6 * (paper - grey)[near].max()
     # What is uneven about a page is the light on it.
-    return ink._replace(clutter=0), _has_room(ink, grey) and (
-        is_ruled or (is_thin and not is_tight)
-    )
+    return ink._replace(clutter=0), _has_room(ink, grey) and (is_ruled or is_thin)
 
 
 def _has_room(ink: Ink, grey: Floats) -> bool:
@@ -205,31 +197,29 @@ def _strength(darkness: Floats) -> Floats | None:
 
 def _ink(darkness: Floats, paper: Floats, is_dark: bool) -> Ink | None:
     """The largest piece of ink and what belongs to it, without specks or cut-off neighbours."""
-    from scipy import ndimage
-
     if (strength := _strength(darkness)) is None:
         return None
-    labels, _ = ndimage.label(strength > _JOINED, np.ones((3, 3)))
-    boxes = np.array([(y.start, x.start, y.stop, x.stop) for y, x in ndimage.find_objects(labels)])
+    labels, _ = scipy.ndimage.label(strength > _JOINED, np.ones((3, 3)))
+    boxes = np.array(
+        [(y.start, x.start, y.stop, x.stop) for y, x in scipy.ndimage.find_objects(labels)]
+    )
     start, stop, left, right = boxes[:, :2], boxes[:, 2:], boxes[:, 1], boxes[:, 3]
     height, width = (stop - start).T
     mass = np.bincount(labels.ravel(), (strength * strength).ravel())[1:]
     # Length counts too, so that a blot does not outweigh a thin pen.
     share = np.sqrt(mass * np.maximum(height, width))
     main, share = share.argmax(), share / share.max()
-    is_main = labels == main + 1
-    (top, side), inset = start[main], max(labels.shape) // 16
+    is_main, shape = labels == main + 1, labels.shape
+    (top, side), inset = start[main], max(shape) // 16
     inside = np.s_[top + inset : stop[main, 0] - inset, side + inset : right[main] - inset]
-    is_large = (
-        min((stop - start)[main] / labels.shape) > 0.7 and min(labels.shape) >= _SMALLEST_PAGE
-    )
+    is_large = min((stop - start)[main] / shape) > 0.7 and min(shape) >= _SMALLEST_PAGE
     if is_large and is_main.mean() < 0.08 and not is_main[inside].any():  # A form's printed box.
         within = np.zeros_like(darkness)
         within[inside] = darkness[inside]
         if boxed := _ink(within, paper, is_dark):
             return boxed
     is_beside = np.minimum(right, right[main]) - np.maximum(left, left[main]) < width / 2
-    is_neighbour = ((left == 0) | (right == labels.shape[1])) & is_beside & (height > width)
+    is_neighbour = ((left == 0) | (right == shape[1])) & is_beside & (height > width)
     kept = share > 0.55
     for _ in range(3):  # A smaller piece must lie nearer to what is kept.
         first, last = start[kept].min(0), stop[kept].max(0)
@@ -243,10 +233,12 @@ def _ink(darkness: Floats, paper: Floats, is_dark: bool) -> Ink | None:
     tall = tall[np.argsort((left + right)[tall])]
     before, after = tall[:-1], tall[1:]
     gaps = np.sum(right[before] - left[after] < 0.3 * np.minimum(width[before], width[after]))
-    near = ndimage.maximum_filter(np.append(False, kept)[labels], 3)
+    near = scipy.ndimage.maximum_filter(np.append(False, kept)[labels], 3)
     box = np.s_[first[0] : last[0], first[1] : last[1]]
     pixels = np.clip((strength[box] - _PAPER) / (_FULL - _PAPER), 0, 1) * near[box]
     clutter = paper[box].std() / max((darkness * paper)[box].max(), 1) * np.mean(pixels > 0)
+    # Ink and paper alone leave few half tones, however uneven the light was.
+    clutter *= np.mean(strength[box][strength[box] > 0.2] < 0.6) > 0.25
     return Ink(pixels, np.append(first, last).astype(float), is_dark, int(1 + gaps), float(clutter))
 
 
@@ -255,20 +247,18 @@ def _without_lines(darkness: Floats) -> tuple[Floats, int]:
 
     A stroke stays where it crosses a line, and as far as it is darker than the line.
     """
-    from scipy import ndimage
-
     length, strength = darkness.shape[1], _strength(darkness)
     if strength is None or (marks := strength > _JOINED / 2).any(0).mean() < _LINE_SHARE:
         return darkness, 0
     lines = np.zeros_like(marks)
-    rows, columns = np.nonzero(ndimage.maximum_filter(marks, (2, 1)))
+    rows, columns = np.nonzero(scipy.ndimage.maximum_filter(marks, (2, 1)))
     for slope in np.linspace(-_STEEPEST_LINE, _STEEPEST_LINE, length // 10 * 2):
         heights = (rows - slope * columns + length).astype(int)  # Hough's transform.
         counts = np.bincount(heights)
         # A leaning line may leave by the top or the bottom.
         ends = (np.array([[0], [len(marks)]]) + length - np.arange(len(counts))) / slope
         visible = np.maximum(np.ptp(ends.clip(0, length), axis=0), length / 4)
-        on_line = ndimage.maximum_filter(counts > _LINE_SHARE * visible, 3)[heights]
+        on_line = scipy.ndimage.maximum_filter(counts > _LINE_SHARE * visible, 3)[heights]
         lines[rows[on_line], columns[on_line]] = True
     count = np.sum(lines[1:] & ~lines[:-1])
     width = math.ceil(lines.sum() / max(count, 1))
@@ -276,7 +266,7 @@ def _without_lines(darkness: Floats) -> tuple[Floats, int]:
     are_short = count < 2.5 * _LINE_SHARE * length and not lines[:, [0, -1]].any(0).all()
     if are_short or width > 4 + max(lines.shape) / 50:
         return darkness, 0
-    crossing = ndimage.grey_opening(darkness, (width + 1, 1))
+    crossing = scipy.ndimage.grey_opening(darkness, (width + 1, 1))
     darker = 2 * (darkness - np.quantile(darkness[lines], 0.9))
     kept = np.maximum(crossing, darker).clip(max=darkness)
-    return np.where(ndimage.maximum_filter(lines, 3), kept, darkness), round(count / length)
+    return np.where(scipy.ndimage.maximum_filter(lines, 3), kept, darkness), round(count / length)

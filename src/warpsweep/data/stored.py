@@ -25,7 +25,7 @@ from warpsweep.data.pixels import with_channels
 log = logging.getLogger(__name__)
 
 # Part of the cache's key: raise it whenever a file would be read as other values.
-_READER_VERSION = 7
+_READER_VERSION = 8
 # Lossy formats leave grey with a trace of colour.
 _GREY_TOLERANCE = 3
 _DARKEST_EXPECTED = 16

@@ -1,11 +1,11 @@
 """checkpoint/form.json: the form that `predict` brings new images into."""
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from warpsweep.config import Config
 from warpsweep.data.form import Form
 from warpsweep.errors import InputError
-from warpsweep.store.files import read_record, write_record
+from warpsweep.store.files import write_record
 from warpsweep.store.result import Result
 from warpsweep.store.trial import TrialFolder
 
@@ -39,8 +39,11 @@ def write_form(folder: TrialFolder, form: Form | None) -> None:
 
 
 def read_form(folder: TrialFolder, config: Config, result: Result) -> Form | None:
-    if record := read_record(path := folder.checkpoint / "form.json", _Record):
-        return record.form
+    if (path := folder.checkpoint / "form.json").exists():
+        try:
+            return _Record.model_validate_json(path.read_bytes()).form
+        except ValidationError:
+            raise InputError(f"{path} is damaged. Copy it again, or predict with --as-is") from None
     if result.format > 1:
         raise InputError(f"{path} is missing. Copy the whole folder")
     # Format 1 recorded no form, so it is known only where the data set is.
