@@ -112,7 +112,7 @@ def test_test_files_are_left_alone(scan_nets, home, tmp_path, caplog, fit):
     assert "Redrew" not in caplog.text
     assert fit == "ink" or not caplog.messages
     files = find_images([home / "scans/test"])
-    seen = np.stack([np.atleast_3d(Image.open(file)) for file in sorted(tmp_path.iterdir())])
+    seen = np.stack([np.atleast_3d(Image.open(file)) for file in sorted(tmp_path.glob("*.png"))])
     np.testing.assert_array_equal(seen, decode_images(files, seen.shape[1:], fit, result.ground))
 
 
@@ -138,7 +138,7 @@ def test_what_is_no_single_character_is_rejected(mnist_net, scan_nets, tmp_path,
     assert "rejected:" not in capsys.readouterr().out
     table = warpsweep.predict(mnist_net, tmp_path, save_inputs=tmp_path / "seen")
     assert list(table.rejected.notna()) == [False, True, True, True, True]
-    assert len(list((tmp_path / "seen").iterdir())) == 5
+    assert len(list((tmp_path / "seen").glob("*.png"))) == 5
 
 
 @pytest.mark.parametrize("content", [b"", b'{"form": {"paper": [0', b'{"form": 3}', b"\xff"])
