@@ -12,8 +12,7 @@ defaults:
   - override hydra/job_logging: none
 
 seed: 0
-objective: auto  # what to rank by: accuracy, balanced_accuracy, macro_f1, loss or one of metrics
-metrics: {}      # your own: metrics.NAME._target_=FILE.FUNCTION
+objective: auto  # what to rank by: accuracy, balanced_accuracy, macro_f1, loss or your own metric
 
 train:
   epochs: 25

@@ -5,6 +5,7 @@ import sys
 from importlib.machinery import PathFinder
 
 import pytest
+import scipy
 
 from warpsweep.config import ModelConfig
 from warpsweep.config.code import forget_code
@@ -46,6 +47,11 @@ def test_imports_are_followed_through_the_project_alone(project):
     unimported = {"nets/unused.py", "json.py", "unrelated.py"}
     assert component().code_files.files.keys() == PROJECT.keys() - unimported
     assert component("optax.lion").code_digest is component("optax.lion").code_folder is None
+
+
+def test_an_installed_components_version_is_recorded(configure):
+    config = configure("metrics.m._target_=scipy.special.entr")
+    assert config.package_versions() == {"scipy": scipy.__version__}
 
 
 def test_packages_on_pythonpath_are_the_users_unless_pip_installed_them(project, monkeypatch):

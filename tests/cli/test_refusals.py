@@ -18,7 +18,7 @@ def run(tmp_path, monkeypatch, capsys, contained_main):
         ("model.dropot=0.1", "model.dropot is not a setting of model=simard_cnn. Did you mean"),
         ("sed=1", "sed is not a setting. Did you mean seed?"),
         ("+train.epoch=1", "train.epoch is not a setting"),
-        ("+model.dropot=0.1", "model.dropot is not a setting"),
+        ("+model.dropot=0.1", "model.dropot would do nothing: warpsweep.models.SimardCNN has no"),
         ("model=simard", "model=simard does not exist"),
         ("model.activation=rellu", "model.activation should be 'tanh', 'relu'"),
         ("model.dropout=1", "model.dropout should be less than 1"),
@@ -30,7 +30,7 @@ def run(tmp_path, monkeypatch, capsys, contained_main):
         ("augment.name=none", "Choose with augment=none"),
         ("augment.flip=true", "add it as +augment.flip"),
         ("augment=null", "augment=null does not exist. Choose from: affine"),
-        ("model.hidden=null", "model.hidden needs a value"),
+        ("model.hidden=null", "model.hidden should be a valid integer, not null"),
         ("optimizer.step_epochs=2", "no effect without optimizer.schedule=step"),
         ("train.epochs=1000000 train.batch_size=1", "train.epochs=1000000 is past the limit"),
         ("-m seed=0,1 hydra.sweep.subdir=../x${seed}", "hydra.sweep.subdir"),
@@ -48,8 +48,17 @@ def run(tmp_path, monkeypatch, capsys, contained_main):
         ("model=modern_cnn model.patch=100", "patch should be less than or equal to 16"),
         ("model=modern_cnn model.whiten=maybe", "whiten should be a valid boolean"),
         ("augment=shift_flip augment.flip=false", "augment.test_flip=true would score"),
-        ("+optimizer.adam_lr=0.1", "optimizer.adam_lr goes with optimizer=muon"),
+        ("+optimizer.adam_lr=0.1", "optimizer.adam_lr would do nothing: adamw has no such field"),
         ("train.label_smoothing=1", "train.label_smoothing should be less than 1"),
+        ("train.loss=focl", "train.loss=focl does not exist. Did you mean focal?"),
+        ("train.loss=focal train.loss.gamma=-1", "train.loss.gamma should be greater than"),
+        ("optimizer=custom", "optimizer._target_ needs a value"),
+        (
+            "optimizer=custom optimizer._target_=optax.lion optimizer.b3=1",
+            "optimizer.b3 would do nothing",
+        ),
+        ("objective=top2", "objective=top2 is not a metric"),
+        ("metrics.loss._target_=a.b", "metrics.loss needs a name of its own"),
         ("data=folder", "data.path needs a value"),
         ("data=folder data.path=café(1)", "café(1) does not exist"),
         ("data.path=.", "add data=folder"),
@@ -117,4 +126,4 @@ def test_a_plain_value_in_place_of_a_section_is_named(run, tmp_path):
     (tmp_path / "experiment/mine.yaml").write_text("# @package _global_\naugment: elastic\n")
     status, output = run("train experiment=mine --config-dir .")
     assert status == 2
-    assert "augment should be a valid dictionary" in output.err
+    assert "augment should be a section" in output.err

@@ -79,7 +79,7 @@ def test_a_copied_trial_holds_all_that_prediction_needs(sweep, read_json, tmp_pa
     images, labels = load_dataset(config.data).test
     inputs = trial.read_preprocessor().apply(images)
     logits = build_model(config.model, 10, (28, 28, 1)).module.apply(
-        {"params": params}, inputs, train=False
+        {"params": jax.device_put(params)}, jax.device_put(inputs), train=False
     )
     assert np.mean(np.asarray(logits).argmax(1) == labels) == result["test_accuracy"]
 

@@ -13,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.metadata import packages_distributions, version
 from importlib.util import find_spec, spec_from_file_location
 from itertools import chain
 from pathlib import Path
@@ -52,6 +53,13 @@ def current_code(target: str, first: tuple[Path, ...]) -> tuple[Path | None, Cod
 
 
 forget_code = current_code.cache_clear
+
+
+@cache
+def versions_of(target: str) -> dict[str, str]:
+    top = target.replace(":", ".").partition(".")[0]
+    names = [] if top in _OURS else packages_distributions().get(top, [])  # Slow to list.
+    return {name: version(name) for name in names}
 
 
 def _find_project(target: str, first: Sequence[Path]) -> Path | None:

@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from warpsweep.config.code import versions_of
 from warpsweep.config.component import Component
 from warpsweep.config.data import DataConfig, PreprocessConfig
 from warpsweep.config.section import TRACED, Section
@@ -165,6 +166,11 @@ class Config(Section):
     def components(self) -> dict[str, Component]:
         """By dotted key."""
         return {one.key: one for _, one in self.sections() if isinstance(one, Component)}
+
+    def package_versions(self) -> dict[str, str]:
+        """Of the installed packages that components come from."""
+        installed = (one for one in self.components().values() if not one.code_folder)
+        return {k: v for one in installed for k, v in versions_of(one.import_path).items()}
 
     def map_components(self, change: Callable[[Component], Component]) -> Self:
         config = self

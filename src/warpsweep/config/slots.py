@@ -8,6 +8,13 @@ from warpsweep.config.component import Component
 from warpsweep.config.section import TRACED
 from warpsweep.config.types import Activation, BelowOne, Count, NonNegative, Positive
 
+# The schedule without which each of these keys has no effect.
+SCHEDULE_OF = {
+    "optimizer.step_epochs": "step",
+    "optimizer.step_factor": "step",
+    "optimizer.time_decay": "inverse_time",
+}
+
 
 def _named(module: str, *names: str) -> dict[str, str]:
     return {name: f"warpsweep.training.{module}:{name}" for name in names}

@@ -206,7 +206,7 @@ class Runner(ExitStack):
             split_fingerprint=summary.split_fingerprint,
             copies_left_out=dict(summary.copies_left_out),
             data_notes=summary.notes,
-            versions=self._machine.versions,
+            versions=trial.config.package_versions() | self._machine.versions,
             device=self._machine.device_kind,
             threads=self._threads,
             git=trial.folder.read_origin().git,

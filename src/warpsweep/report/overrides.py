@@ -12,14 +12,9 @@ from typing import Any
 from warpsweep.analysis.settings import Defaults, is_label
 from warpsweep.config import GROUPS, Config
 from warpsweep.config.flat import Settings, flatten
+from warpsweep.config.slots import SCHEDULE_OF
 from warpsweep.text import uninterpolated
 
-# The schedule without which each of these keys has no effect.
-SCHEDULE_OF = {
-    "optimizer.step_epochs": "step",
-    "optimizer.step_factor": "step",
-    "optimizer.time_decay": "inverse_time",
-}
 _ABSENT = object()
 _PLAIN_TEXT = re.compile(r"(?!(null|true|false|inf|nan)$)[a-z_/][\w./-]*", re.ASCII | re.IGNORECASE)
 

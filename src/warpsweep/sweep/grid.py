@@ -5,8 +5,8 @@ import math
 from collections.abc import Sequence
 
 from warpsweep.compose.axes import MAX_TRIALS, Axes, Grid
+from warpsweep.config.slots import SCHEDULE_OF
 from warpsweep.errors import InputError
-from warpsweep.report.overrides import SCHEDULE_OF
 from warpsweep.store import Trial
 
 
