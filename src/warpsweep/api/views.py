@@ -54,14 +54,14 @@ class View(NamedTuple):
         seen = Seen(with_channels(stack(fitted), self.channels).copy(), set(), {}, [])
         if not self.form:
             return seen
-        # `data.fit=ink` has put every image in form, even one that holds no character.
+        # `data.fit=ink` has redrawn every image already.
         is_drawn, shape = self.fit.how == "ink", seen.images.shape[1:]
-        for row in range(len(files)) if is_drawn else self.form.strangers(seen.images):
+        for row in self.form.strangers(seen.images):
             ink = self._ink_in_frame(read_image(files[row], _SIDE_FOR_INK))
             if reason := self.form.objection(ink, shape):
                 seen.rejected[str(files[row])] = reason
             if not is_drawn:
-                seen.images[row] = self.form.draw(ink, shape)
+                seen.images[row] = self.form.draw(ink, shape, crops=self.fit.how == "crop")
                 seen.redrawn.add(str(files[row]))
         return seen
 

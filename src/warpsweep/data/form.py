@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
@@ -27,7 +28,7 @@ Images = NDArray[np.uint8]
 _IMAGES_SURVEYED, _IMAGES_FOR_RANGES = 128, 2000
 _VALUES_AT_ONCE = 2**18
 # Above this, `Ink.clutter` is more likely that of a photograph than of paper.
-_MOST_CLUTTER = 0.06
+MOST_CLUTTER = 0.06
 # Nine in ten training images lie within this ratio, or this share of the frame, if "uniform".
 _UNIFORM_SIZE, _UNIFORM_WEIGHT, _UNIFORM_CENTRE = 2, 4, 0.3
 # How far past the training images' range each of `traits` may lie, in grey levels or pixels.
@@ -43,24 +44,26 @@ class Form(BaseModel, frozen=True):
     centre: tuple[float, float] | None
     weight: float | None  # The least width of strokes, as a share of the ink's longer side.
     centred_by_mass: bool  # Or else by the ink's box.
-    fills_frame: bool  # As stretched crops do.
+    fills_frame: bool  # As tight crops do, once stretched or cut to it.
     # What the net cannot know lies past these.
     widest: float
     most_characters: int
     longest: float
     smallest: float
+    waived: tuple[str, ...] = ()  # Objections that the data set's own images would meet.
     # An image is in form if its `traits` lie in these ranges, or if it is one of the trial's own
     # validation and test images. The few of those that lie outside are known by their digests.
+    # There are no ranges under `data.fit=ink`, which would bring even a photograph into them.
     ranges: tuple[tuple[str, float, float], ...]
     own: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Self | None:
+    def of(cls, dataset: Dataset, is_drawn: bool = False) -> Self | None:
         """With all that the training images are uniform in. None unless they are characters."""
         images = evenly(dataset.train.images, _IMAGES_SURVEYED)
         found = [(image, ink) for image in images if (ink := find_ink(as_picture(image)))]
         is_dark = 2 * sum(ink.is_dark for _, ink in found) > len(found)
-        found = [(x, k) for x, k in found if k.is_dark == is_dark and k.clutter < _MOST_CLUTTER]
+        found = [(x, k) for x, k in found if k.is_dark == is_dark and k.clutter < MOST_CLUTTER]
         if len(found) < 0.85 * len(images):
             return None
 
@@ -94,7 +97,7 @@ class Form(BaseModel, frozen=True):
             most_characters=int(characters),
             longest=round(max(4.5, 1.6 * length), 2),
             smallest=sizes[0] / 2,
-            ranges=tuple(_range(name, values) for name, values in measured.items()),
+            ranges=() if is_drawn else tuple(_range(*each) for each in measured.items()),
         )
         held_out = dataset.val.images, dataset.test.images
         own = {_digest(split[row]) for split in held_out for row in form.strangers(split)}
@@ -106,10 +109,11 @@ class Form(BaseModel, frozen=True):
             return []
         measured = traits(images, is_dark=sum(self.pen) < sum(self.paper))
         outside = [(measured[n] < low) | (measured[n] > high) for n, low, high in self.ranges]
-        rows, own = np.flatnonzero(np.any(outside, axis=0)).tolist(), set(self.own)
+        rows = np.flatnonzero(np.any(outside, axis=0)).tolist() if outside else range(len(images))
+        own = set(self.own)
         return [row for row in rows if _digest(images[row]) not in own]
 
-    def draw(self, ink: Ink | None, shape: tuple[int, ...]) -> Images:
+    def draw(self, ink: Ink | None, shape: tuple[int, ...], crops: bool = False) -> Images:
         """An image of this (H, W, C), from ink whose box is given in that frame."""
         frame = shape[0], shape[1]
         cover: Floats = np.zeros(frame)
@@ -117,8 +121,9 @@ class Form(BaseModel, frozen=True):
             extent = ink.extent
             if self.size:
                 scales = self.size * np.divide(frame, extent)
-                extent = extent * (scales if self.fills_frame else scales.min())
-            pixels = redraw(ink.pixels, np.minimum(extent, frame), self.weight or 0)
+                filling = scales.max() if crops else scales
+                extent = extent * (filling if self.fills_frame else scales.min())
+            pixels = redraw(ink.pixels, extent, self.weight or 0)
             by_mass = self.centred_by_mass
             goal = np.multiply(self.centre, frame) if self.centre else _centre(ink, by_mass)
             within = centre_of_mass(pixels) if by_mass else np.divide(pixels.shape, 2)
@@ -128,18 +133,21 @@ class Form(BaseModel, frozen=True):
 
     def objection(self, ink: Ink | None, shape: tuple[int, ...]) -> str | None:
         """Why this ink, with its box as for `draw`, cannot be what the net knows."""
+        return next((each for each in self.objections(ink, shape) if each not in self.waived), None)
+
+    def objections(self, ink: Ink | None, shape: tuple[int, ...]) -> Iterator[str]:
         if not ink:
-            return "it is blank"
-        is_plain = ink.clutter < _MOST_CLUTTER
+            yield "it is blank"
+            return
+        is_plain = ink.clutter < MOST_CLUTTER
         if is_plain and ink.characters > self.most_characters and ink.aspect > 0.8:
-            return "it has more characters than the training images"
+            yield "it has more characters than the training images"
         if is_plain and ink.aspect > self.widest:
-            return "its writing is far wider than the training images'"
+            yield "its writing is far wider than the training images'"
         if not is_plain or ink.length > self.longest:
-            return "it is not a character on a plain ground"
+            yield "it is not a character on a plain ground"
         if not self.size and max(ink.extent / shape[:2]) < self.smallest:
-            return "its writing is far smaller than the training images'"
-        return None
+            yield "its writing is far smaller than the training images'"
 
 
 def traits(images: Images, is_dark: bool) -> dict[str, Floats]:

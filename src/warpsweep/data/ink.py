@@ -87,12 +87,12 @@ def redraw(pixels: Floats, extent: Floats, weight: float) -> Floats:
 
 
 def place(pixels: Floats, size: Size, corner: Floats) -> Floats:
-    """On a blank canvas, with the top left corner as near to `corner` as fits."""
-    height, width = np.minimum(pixels.shape, size)
-    top, left = np.clip(np.rint(corner), 0, np.subtract(size, (height, width))).astype(int)
-    canvas = np.zeros(size, np.float32)
-    canvas[top : top + height, left : left + width] = pixels[:height, :width]
-    return canvas
+    """On a blank canvas, with the top left corner as near to `corner` as fits. Cut if too large."""
+    room = np.subtract(size, pixels.shape)
+    top, left = np.clip(np.rint(corner), room.clip(max=0), room.clip(0)).astype(int).tolist()
+    canvas = Image.new("F", size[::-1])
+    canvas.paste(Image.fromarray(pixels), (left, top))
+    return np.asarray(canvas)
 
 
 def centre_of_mass(pixels: Floats) -> Floats:
@@ -122,6 +122,9 @@ def border(images: NDArray[Any]) -> NDArray[Any]:
 def _find(grey: Floats) -> Ink | None:
     """Paper is what a closing leaves: it wipes out strokes, and keeps the edges of shadows."""
     level, spread = np.median(border(grey)), np.ptp(grey)
+    # As a share of the little that white paper lacks, its grain would pass for light ink.
+    if abs(grey - level).max() <= 255 * _FAINTEST:
+        return None
     unevenness = abs(border(grey) - level)
     # Lines and shadows reach the border, and a page on a desk differs from it.
     is_marked = max(unevenness.max(), abs(np.median(grey[::4, ::4]) - level)) > 255 * _FAINTEST

@@ -170,7 +170,7 @@ class PackLoop:
     def _forms(
         self, val: Mapping[int, Scores], between: Callable[[], None]
     ) -> dict[int, Form | None]:
-        check = form_check(self._dataset)
+        check = form_check(self._dataset, self._configs[0].data.fit == "ink")
         labels = self._dataset.val.labels[check.rows]
         scores = cache(lambda form: self._score(check.redrawn(form), between))
 
