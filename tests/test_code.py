@@ -60,6 +60,8 @@ def test_packages_on_pythonpath_are_the_users_unless_pip_installed_them(project,
     monkeypatch.setenv("PYTHONPATH", str(project / "lib"))
     assert "later.py" in component().code_files.files
     (project / "lib/later-1.0.dist-info").mkdir()
+    assert "later.py" in component().code_files.files
+    (project / "lib/later-1.0.dist-info/RECORD").write_text("later.py,,")
     assert "later.py" not in component().code_files.files
 
 

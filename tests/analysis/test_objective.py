@@ -150,3 +150,15 @@ def test_the_workspace_sorts_by_the_objective_and_groups_by_stored_keys(write_sc
     ).runset_settings
     assert [(order.item.name, order.ascending) for order in runs.order] == [("val_loss", True)]
     assert {"optimizer._target_", "optimizer._code_"} <= {key.name for key in runs.groupby}
+
+
+def test_an_error_rate_gets_the_verdicts_of_its_accuracy(write_scores, report):
+    accuracies = {0.1: [0.99] * 3, 0.2: [0.989] * 3}
+    errors = {rate: [1 - accuracy for accuracy in own] for rate, own in accuracies.items()}
+    write_scores("loss", errors, outcomes=accuracies)
+    by_error, by_accuracy = (
+        json.loads(report("s", "--json", "--objective", name).out)["configs"]
+        for name in ("loss", "accuracy")
+    )
+    assert [config["verdict"] for config in by_error] == ["best", "tied"]
+    assert np.ptp(by_error[0]["interval"]) == pytest.approx(np.ptp(by_accuracy[0]["interval"]))

@@ -24,6 +24,7 @@ from warpsweep.store.checkpoint import load_checkpoint, save_checkpoint
 from warpsweep.training import losses, metrics
 from warpsweep.training.batches import Batch, settings_of
 from warpsweep.training.loop import PackLoop
+from warpsweep.training.optimizing import Optimizer
 from warpsweep.training.scorer import forward
 from warpsweep.training.tracing import trace_program
 
@@ -144,6 +145,7 @@ def train(*configs, until=2, state=None):
         ("optimizer.schedule", "def f(p): return lambda step: 1", r"one number .* not function"),
         ("augment.image", "def f(key, x): return x[1:]", r"\(16, 16, 1\), not shape \(15, 16, 1"),
         ("augment.image", "def f(key, x): x[0] = 1", r"TypeError.*line 2"),
+        ("augment.image", "def f(key, x): return x * np.random.rand()", r"Use jax\.random"),
         ("augment.batch", "def f(key, x, y): return x", r"must return \(images, targets\)"),
         ("augment.batch", "def f(k, x, y): return x, y.argmax(1)", r"each target of shape \(3,"),
     ],
@@ -167,6 +169,57 @@ def test_an_optimizer_with_a_random_key_goes_on_from_its_checkpoint(with_own, tm
     save_checkpoint(folder, 5, paused.state)
     (resumed,) = train(config, state=load_checkpoint(folder, start(config).first_state(0)))
     jax.tree.map(np.testing.assert_array_equal, resumed.state.params, whole.state.params)
+
+
+def test_a_rate_kept_in_the_state_follows_the_schedule(with_own):
+    sources = "optax.sgd(lr)", "optax.MultiSteps(optax.inject_hyperparams(optax.sgd)(lr), 1)"
+    plain, injected = (
+        train(with_own("optimizer", f"def f(lr): return {one}", lr=0.1))[0].state.params
+        for one in sources
+    )
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-6), plain, injected)
+
+
+def test_a_schedule_free_optimizer_is_scored_at_the_weights_that_it_yields(with_own):
+    source = "f = optax.contrib.schedule_free_sgd"
+    state = train(with_own("optimizer", source, lr=0.5))[0].state
+    expected = optax.contrib.schedule_free_eval_params(state.optimizer, state.params)
+    scored = state.scored_variables["params"]
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-5), scored, expected)
+    assert np.abs(scored["output"]["kernel"] - state.params["output"]["kernel"]).max() > 1e-4
+
+
+def test_a_users_parameters_are_not_taken_for_our_keys(with_own):
+    config = with_own("optimizer.schedule", "def f(progress, step_factor=1.0): return step_factor")
+    assert Optimizer(config.optimizer, 4, 2, None).factor(0) == 1
+    source = "def f(lr, clip_norm=1.0): return optax.sgd(lr)"
+    with pytest.raises(InputError, match="Rename the parameter"):
+        trace_program(with_own("optimizer", source, lr=0.1, clip_norm=5.0), SHAPE, 3)
+
+
+def test_a_field_whose_type_is_tested_stays_a_number_and_its_range_is_checked(with_own):
+    source = (
+        "from typing import Literal\n"
+        "def f(a, b, c: 'Literal[1.0, 2.0]'): return a[:, 0] * (c if isinstance(c, float) else 0)"
+    )
+    assert (
+        "train.loss.c" not in trace_program(with_own("train.loss", source, c=2.0), SHAPE, 3).traced
+    )
+    with pytest.raises(InputError, match=r"train\.loss\.c should be 1\.0 or 2\.0"):
+        trace_program(with_own("train.loss", source, c=3.0), SHAPE, 3)
+
+
+def test_a_worker_that_did_not_check_a_file_can_run_its_constants_and_callbacks(with_own):
+    source = (
+        "HALF = float(jax.numpy.ones(2).mean() / 2)\n"
+        "def f(a, b):\n jax.debug.callback(lambda x: x > 5, a.sum())\n return HALF * (a * a).sum(1)"
+    )
+    config = with_own("train.loss", source)
+    programs, data = [trace_program(config, SHAPE, 3)], load_dataset(config.data)
+    del sys.modules[config.train.loss.target.partition(".")[0]]
+    fitted = fit_preprocessor(config.preprocess, data.train.images)
+    loop = PackLoop([config], programs, data, fitted, vectorize=False)
+    assert not list(loop.run({0: loop.first_state(0)}, 2, lambda: None))[-1].diverged
 
 
 def test_augmentations_see_images_from_0_to_1_and_their_floats_are_traced(with_own):
@@ -217,7 +270,9 @@ class f(nnx.Module):
 
 @pytest.mark.parametrize("owns_its_stream", [False, True])
 def test_an_nnx_module_trains_as_nnx_itself_would_run_it(with_own, owns_its_stream):
-    source = NNX_NET.replace("x, rngs=rngs)", "x)").replace("(0.5)", "(0.5, rngs=rngs)")
+    source = NNX_NET.replace("x, rngs=rngs)", "x, deterministic=deterministic)")
+    source = source.replace("(0.5)", "(0.5, rngs=rngs)").replace("rngs=None", "deterministic=False")
+    source += "class f(f):\n    def __init__(self, **fields): super().__init__(**fields)"
     config = with_own("model", source if owns_its_stream else NNX_NET)
     if subprocess.run(
         [sys.executable, "-c", "from flax import nnx"], capture_output=True
@@ -238,7 +293,9 @@ def test_an_nnx_module_trains_as_nnx_itself_would_run_it(with_own, owns_its_stre
         getattr(layer, name)[...] = array
     net.eval()
     images = jax.random.normal(KEY, (6, 16, 16, 1))
-    np.testing.assert_allclose(forward(config, task, variables, images)[0], net(images), atol=1e-5)
+    np.testing.assert_allclose(
+        forward(config, task, variables, images)[0], net(images, owns_its_stream or None), atol=1e-5
+    )
     first, again, other = (
         forward(config, task, variables, images, jax.random.key(n))[0] for n in (0, 0, 1)
     )

@@ -235,9 +235,10 @@ def rank(trials: Sequence[Trial], defaults: Defaults, objective_name: str | None
     evaluation = _read_evaluation(configs[0].example)
     resolution = 1 / (len(evaluation["val_labels"]) if evaluation else _USUAL_VAL_SIZE)
     tested = [config for config in configs if config.testable]
-    scale = (
-        1.0 if objective.is_fraction or not tested else median(abs(c.merit) for c in tested) or 1
-    )
+    # One image moves a share of the images by `resolution`, and another score in proportion.
+    images = [score / resolution for config in tested for score in config.scores.values()]
+    is_share = objective.is_fraction or all(math.isclose(n, round(n), rel_tol=1e-5) for n in images)
+    scale = max(float(is_share), median([abs(config.merit) for config in tested] or [0])) or 1
     merits = [{seed: objective.sign * x / scale for seed, x in c.scores.items()} for c in tested]
     for config, is_beaten in zip(tested, beaten(merits, resolution), strict=True):
         config.verdict = "best" if config is configs[0] else "worse" if is_beaten else "tied"

@@ -56,10 +56,10 @@ def print_comparison(original: TrialFolder, rerun: TrialFolder) -> None:
         changes = [
             f"{key} {then[key]} to {now.get(key)}" for key in then if then[key] != now.get(key)
         ]
+        if before.format < after.format:
+            changes.append("the order of some arithmetic in warpsweep, which changes the last bits")
         cause = ", ".join(changes) or "nothing recorded; another processor or a GPU can do this"
         print(f"The weights differ from those of {original.path}. Changed: {cause}.")
-        if before.format < after.format:
-            print("This warpsweep orders some arithmetic differently, which changes the last bits.")
 
 
 def _settings_of(folder: TrialFolder) -> str:

@@ -56,6 +56,8 @@ def _unknown_key(key: str, section: DictConfig) -> str:
     known = {f"{group}{dot}{name!s}" for name in section if name not in ("name", "_target_")}
     if group == "augment" and key.removeprefix("augment.") in AugmentConfig.model_fields:
         return f"{message}. Choose an option that has it, or add it as +{key}=VALUE"
+    if key in ("optimizer._target_", "data._target_"):
+        return f"{message}. For your own, add {group}=custom"
     if not group:
         known |= {"experiment", "sweep"}
     return f"{message}. {suggest(key, known)}" if known else message

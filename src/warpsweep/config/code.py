@@ -6,6 +6,7 @@ Imports are followed by reading the files, so none of the user's code runs to fi
 import ast
 import hashlib
 import os
+import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Sequence
@@ -67,7 +68,7 @@ def _find_project(target: str, first: Sequence[Path]) -> Path | None:
     top, *rest = target.replace(":", ".").split(".")
     for folder in chain(first, map(Path, sys.path), _editable(top)) if top not in _OURS else []:
         if any(_module_files(folder, [top, *rest])):
-            return None if _is_library(folder) else folder.resolve()
+            return None if _is_installed(folder, top) else folder.resolve()
     return None
 
 
@@ -81,24 +82,26 @@ def _editable(top: str) -> Iterator[Path]:
 def _read_code(target: str, project: Path) -> Code:
     """The files that `target` leads through, and all that they import from the user's folders."""
     extra = [Path(entry) for entry in os.environ.get("PYTHONPATH", "").split(os.pathsep) if entry]
-    roots = [project, *(folder for folder in extra if not _is_library(folder))]
+    roots = [project, *extra]
     files: dict[str, bytes] = {}
     wanted = [target.replace(":", ".").split(".")]
     while wanted:
         if not (parts := wanted.pop()) or parts[0] in (*_OURS, *sys.stdlib_module_names):
             continue
         root = next((root for root in roots if any(_module_files(root, parts))), project)
-        for name in _module_files(root, parts):
+        for name in [] if _is_installed(root, parts[0]) else _module_files(root, parts):
             if name not in files:
                 files[name] = (root / name).read_bytes()
                 wanted += _imports(root, name, files[name])
     return Code(files)
 
 
-def _is_library(folder: Path) -> bool:
+def _is_installed(folder: Path, top: str) -> bool:
     in_stdlib = folder.resolve().is_relative_to(Path(sysconfig.get_path("stdlib")).resolve())
-    is_site = folder.name in ("site-packages", "dist-packages") or any(folder.glob("*.dist-info"))
-    return in_stdlib or is_site
+    if in_stdlib or folder.name in ("site-packages", "dist-packages"):
+        return True
+    records = (record.read_bytes() for record in folder.glob("*.dist-info/RECORD"))  # pip --target
+    return any(re.search(rb"(?m)^%b(/|\.py,)" % re.escape(top.encode()), one) for one in records)
 
 
 def _module_files(root: Path, parts: Sequence[str]) -> Iterator[str]:

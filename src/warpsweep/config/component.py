@@ -2,10 +2,11 @@
 
 import inspect
 import pkgutil
+import re
 import sysconfig
 import traceback
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -24,6 +25,9 @@ _LIBRARIES = (
     str(Path(pydantic.__file__).parents[1]),
     str(Path(__file__).parents[1]),
     "<",
+)
+_TESTS_A_TYPE = re.compile(
+    rb"isinstance\(.*\b(float|Number|Real|Array|ndarray)\b|type\([\w.]+\) *(is|==|in)|isscalar"
 )
 
 
@@ -132,6 +136,8 @@ class Component(Section):
 
     def float_fields(self) -> list[str]:
         """A whole number counts where the function expects a float, as in `gamma=0,0.5,2`."""
+        if any(map(_TESTS_A_TYPE.search, self.code_files.files.values())):
+            return []  # A tracer would take the other branch, and raise nothing.
 
         def expects_float(name: str) -> bool:
             one = self.parameters().get(name)
@@ -170,11 +176,7 @@ class Component(Section):
     def _parameters(self, function: Any, leading: Collection[str]) -> dict[str, inspect.Parameter]:
         """Those that are left for fields."""
         try:
-            # NNX's metaclass hides a class's own signature.
-            is_class = isinstance(function, type)
-            signature = inspect.signature(
-                partial(function.__init__, None) if is_class else function
-            )
+            signature = _signature(function)
             taken = signature.bind_partial(*leading).arguments
         except (TypeError, ValueError):
             call = f"f({', '.join([*leading, '**fields'])})"
@@ -220,6 +222,22 @@ class Component(Section):
 
 
 _ORIGIN = "_folder_", "_code_", "code_folder", "code_digest"
+
+
+def _signature(function: Any) -> inspect.Signature:
+    if isinstance(function, type):
+        # NNX's metaclass hides the signature. A subclass may hand all its arguments to its base.
+        inits = [vars(base)["__init__"] for base in function.__mro__ if "__init__" in vars(base)]
+        found = [_signature(partial(init, None)) for init in inits]
+        has_names = (
+            s
+            for s in found
+            if not s.parameters or any(str(p)[0] != "*" for p in s.parameters.values())
+        )
+        return next(has_names, found[0])
+    with suppress(Exception):  # Some annotations are for type checkers alone.
+        return inspect.signature(function, eval_str=True)
+    return inspect.signature(function)
 
 
 def _constraints(annotation: Any) -> TypeAdapter[Any] | None:

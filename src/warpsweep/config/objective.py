@@ -67,5 +67,6 @@ def refuse_mixed_objectives(configs: Iterable[Config], name: str | None = None) 
         raise InputError(
             f"these trials cannot be ranked by {names[0]}: {scorers[0].key} differs between them "
             "in its function, fields or code, so their scores mean different things. "
-            "Choose another objective, such as accuracy"
+            "Choose another objective, such as accuracy. "
+            "A metric or loss in a file of its own is not affected by edits to the rest"
         )

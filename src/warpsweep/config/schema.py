@@ -167,6 +167,12 @@ class Config(Section):
         """By dotted key."""
         return {one.key: one for _, one in self.sections() if isinstance(one, Component)}
 
+    def load_components(self) -> None:
+        """Before any trace, in which a module's own constants would become tracers."""
+        for component in self.components().values():
+            if component is not self.data:
+                component.load()
+
     def package_versions(self) -> dict[str, str]:
         """Of the installed packages that components come from."""
         installed = (one for one in self.components().values() if not one.code_folder)

@@ -42,7 +42,10 @@ class PackRun:
             dataset = latest_dataset(configs[0].data)
             planned = self._pack.first_states[self._folders[0]]
             if dataset.fingerprint != planned.data_fingerprint:
-                raise InputError(f"the data in {configs[0].data.path} changed while the sweep ran")
+                data = configs[0].data
+                if data.target:
+                    raise InputError(f"{data.mention} gave other arrays in a worker. Seed it")
+                raise InputError(f"the data in {data.path} changed while the sweep ran")
             preprocessor = self._folders[0].read_preprocessor()
             self._loop = PackLoop(
                 configs,

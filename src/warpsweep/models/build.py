@@ -4,6 +4,7 @@ import inspect
 import math
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple, Protocol
 
 import jax
@@ -45,7 +46,7 @@ def build_model(config: ModelConfig, num_classes: int, image_shape: tuple[int, .
             given.setdefault(name, value)
     if "activation" in given:
         given["activation"] = _NamedActivation(given["activation"])
-    offered = dict.fromkeys(["rngs", "parent", "name"]) | {"num_classes": num_classes}
+    bind = partial(config.with_values(given).bind, num_classes=num_classes)
     if _is_subclass(module, nn.Module):
         if "num_classes" not in parameters:
             raise InputError(f"{config.mention} needs a field `num_classes: int`")
@@ -55,12 +56,12 @@ def build_model(config: ModelConfig, num_classes: int, image_shape: tuple[int, .
             raise InputError(
                 f"{config.mention} needs the method __call__(self, x, *, train): {error}"
             ) from None
-        return _Linen(config.with_values(given).bind(**offered)())
+        return _Linen(bind(parent=None, name=None)())
     # NNX does not import beside every version of JAX, so only a user's module may import it.
     if _is_subclass(module, getattr(sys.modules.get("flax.nnx"), "Module", ())):
         from warpsweep.models.nnx_network import NnxNetwork
 
-        return NnxNetwork(config.with_values(given).bind(**offered, input_shape=image_shape))
+        return NnxNetwork(bind(rngs=None, input_shape=image_shape))
     raise InputError(f"{config.mention} is not a subclass of flax.linen.Module or flax.nnx.Module")
 
 

@@ -35,7 +35,11 @@ class NnxNetwork(NamedTuple):
         for _, stream in nnx.to_flat_state(nnx.state(module, nnx.RngKey)):
             stream.set_value(jax.random.split(rngs(), stream.shape))
         module.eval() if key is None else module.train()
-        offered = {"rngs": rngs, "train": key is not None, "training": key is not None}
+        offered: dict[str, Any] = dict.fromkeys(
+            ["train", "training", "is_training"], key is not None
+        )
+        offered |= dict.fromkeys(["deterministic", "use_running_average"], key is None)
+        offered |= {"rngs": rngs}
         takes = inspect.signature(module.__call__).parameters
         output = module(images, **{name: offered[name] for name in offered if name in takes})
         now = _variables(module)  # What a call sows besides is not state.

@@ -56,6 +56,8 @@ def _augment(
 ) -> NDArray[np.float32]:
     key, augment = key_for(np.uint32(config.seed), Purpose.AUGMENT, draw), config.augment
     images, background = np.asarray(images, np.float32), np.asarray(background, np.float32)
+    for component in [] if targets is None else filter(None, [augment.image, augment.batch]):
+        component.load()  # Outside the trace, in which its constants would become tracers.
     values = {name: np.float32(augment.value_of(name)) for name in augment.traced_keys()}
     static = _Static(augment, augment.static_key(values))
     return np.asarray(_compiled(static, values, key, images, targets, background))

@@ -23,7 +23,7 @@ from warpsweep.store.sweep import is_ours
 from warpsweep.sweep.folder import Contents, claim, locked, read_trials, resume_command
 from warpsweep.sweep.grid import expand_grid, refuse_idle_schedule_keys
 from warpsweep.sweep.loop import Sweep, train_alone
-from warpsweep.sweep.precedent import Precedent, with_code_of
+from warpsweep.sweep.precedent import Precedent, module_of, with_code_of
 from warpsweep.text import short_path
 
 log = logging.getLogger(__name__)
@@ -102,8 +102,8 @@ def _with_code(config: Config, original: Trial, code: Code) -> Config:
             log.info(f"Running the current code, from {' and '.join(sorted(places))}")
         return config
     config = with_code_of(original, config)
-    saved = {one.import_path for one in original.config.components().values() if one.code_folder}
-    if keys := [key for key, one in config.components().items() if one.import_path in saved]:
+    saved = {module_of(one) for one in original.config.components().values() if one.code_folder}
+    if keys := [key for key, one in config.components().items() if module_of(one) in saved]:
         log.info(f"Running the saved code of {original.folder.path}, for {' and '.join(keys)}")
     if edited := _edits([config]):
         log.warning(f"{edited} since then. To run the edits, add --code current")

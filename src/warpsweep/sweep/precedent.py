@@ -23,7 +23,7 @@ class Precedent:
         self.trials = [replace(t, config=_with_whole_digests(t.runnable().config)) for t in earlier]
         configs = [trial.config for trial in self.trials]
         own = [one for config in configs for one in config.components().values() if one.code_folder]
-        self._code = list({(_module(one), one.code_digest): one for one in own}.values())
+        self._code = list({(module_of(one), one.code_digest): one for one in own}.values())
         self._sections = {key: own for config in configs for key, own in _sections(config).items()}
         first_of_source = {t.config.data.source: t.folder.path for t in reversed(earlier)}
         stored = [read_yaml(path / "config.yaml") for path in first_of_source.values()]
@@ -52,7 +52,7 @@ class Precedent:
 
     def _with_earlier_code(self, now: Component) -> Component:
         """A resumed command runs the saved code. A new one may not add trials of edited code."""
-        versions = [one for one in self._code if _module(one) == _module(now)]
+        versions = [one for one in self._code if module_of(one) == module_of(now)]
         matching = [one for one in versions if one.code_digest == now.code_digest]
         matching += [one for one in versions if now.code_folder in (None, one.code_folder)]
         if not (then := next(iter(matching or (versions if self._resuming else [])), None)):
@@ -69,17 +69,17 @@ class Precedent:
 
 def with_code_of(original: Trial, config: Config) -> Config:
     """`config`, with the code that `original` saved for each module that both use."""
-    wanted = {_module(one): one for one in config.components().values()}
+    wanted = {module_of(one): one for one in config.components().values()}
 
     def if_wanted(then: Component) -> Component:
-        now = wanted.get(_module(then)) if then.code_folder else None
+        now = wanted.get(module_of(then)) if then.code_folder else None
         return then.with_values({"code_folder": now and (now.code_folder or then.code_folder)})
 
     kept = with_saved_code(original.folder.path, original.config.map_components(if_wanted))
-    saved = {_module(one): one for one in kept.components().values() if one.code_folder}
+    saved = {module_of(one): one for one in kept.components().values() if one.code_folder}
 
     def attach(now: Component) -> Component:
-        then = saved.get(_module(now))
+        then = saved.get(module_of(now))
         return now.with_code(then.code_files, then.code_folder) if then else now
 
     return config.map_components(attach)
@@ -92,7 +92,7 @@ def _with_whole_digests(config: Config) -> Config:
     )
 
 
-def _module(component: Component) -> str:
+def module_of(component: Component) -> str:
     return component.import_path.replace(":", ".").rpartition(".")[0]
 
 

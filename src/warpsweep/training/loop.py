@@ -66,6 +66,10 @@ class PackLoop:
         threads: int = 1,
     ) -> None:
         self._configs, self._dataset, self._vectorize = configs, dataset, vectorize
+        for config in configs:
+            config.load_components()
+        # A callback runs the user's own Python, which may move what it likes.
+        self._transfers = "allow" if any(one.has_callback for one in programs) else "disallow"
         first, shape = configs[0], dataset.train.images.shape
         loader = DataLoader.of(first, programs[0].traced, shape, len(dataset.classes))
         train = subset(dataset.train, loader.examples, first.data.split_seed)
@@ -100,7 +104,8 @@ class PackLoop:
             joining.setdefault(int(state.step), {})[trial] = state
         while self._live or joining:
             if self._live:
-                self._advance(limit=min(joining, default=2**31))
+                with jax.transfer_guard(self._transfers):
+                    self._advance(limit=min(joining, default=2**31))
             else:
                 self.step = min(joining)
             if self.step in joining:
@@ -133,7 +138,6 @@ class PackLoop:
                 VmapEngine(*pack) if self._vectorize else LoopEngine(*pack, self._threads)
             )
 
-    @jax.transfer_guard("disallow")
     def _advance(self, limit: int) -> None:
         epoch = self.step // self.steps_per_epoch + 1
         if self._shuffled != epoch:

@@ -1,7 +1,9 @@
 """A config's optimizer, with the warm-up, schedule and clipping that go around any of them."""
 
+from inspect import Parameter
 from typing import Any, NamedTuple, Self
 
+import jax
 import jax.numpy as jnp
 import optax
 from jax.typing import ArrayLike
@@ -9,6 +11,26 @@ from jax.typing import ArrayLike
 from warpsweep.config import Config, OptimizerConfig
 from warpsweep.errors import InputError
 from warpsweep.models.build import Kernels, map_kernels
+
+
+def refuse_shadowed_keys(config: OptimizerConfig) -> None:
+    for name in config.parameters().keys() & {"warmup", "clip_norm"}:
+        if getattr(config, name):
+            raise InputError(
+                f"optimizer.{name} is applied around every optimizer, so it would not reach the "
+                f"parameter of that name in {config.reference}. Rename the parameter"
+            )
+
+
+def scored_params(state: Any, params: Any) -> Any:
+    """A schedule-free optimizer takes its gradients at other weights than those that it yields."""
+    free = [one for one in _parts(state, "z") if isinstance(one, optax.contrib.ScheduleFreeState)]
+    return optax.contrib.schedule_free_eval_params(free[0], params) if free else params
+
+
+def _parts(state: Any, field: str) -> list[Any]:
+    nodes = jax.tree.leaves(state, lambda node: hasattr(node, field))
+    return [node for node in nodes if hasattr(node, field)]
 
 
 class Optimizer(NamedTuple):
@@ -40,33 +62,46 @@ class Optimizer(NamedTuple):
             grads, _ = optax.clip_by_global_norm(self.config.clip_norm).update(grads, None)
         factor = self.factor(step)
         with self.config.blamed():
-            updates, state = self._transformation(factor).update(grads, state, params)
+            transformation = self._transformation(factor)
+            if _parts(state, "hyperparams"):  # `inject_hyperparams` would keep its first rate.
+                state = jax.tree.map(
+                    lambda own, fresh: (
+                        own._replace(hyperparams=fresh.hyperparams)
+                        if hasattr(own, "hyperparams")
+                        else own
+                    ),
+                    state,
+                    transformation.init(params),
+                    is_leaf=lambda node: hasattr(node, "hyperparams"),
+                )
+            updates, state = transformation.update(grads, state, params)
             return optax.apply_updates(params, updates), state, self.config.lr * factor
 
     def factor(self, step: ArrayLike) -> Any:
         """As in Optax's warm-up schedules, the rate rises from 0 and only then starts its decay."""
         config, progress = self.config, jnp.divide(step, self.steps)
+        # The optimizer's keys for schedules fill in only what a function requires.
+        wanted, given = config.schedule.parameters(), config.schedule.arguments()
+        shared = {
+            name: getattr(config, name)
+            for name in ("step_epochs", "step_factor", "time_decay")
+            if name in wanted and wanted[name].default is Parameter.empty and name not in given
+        }
         with config.schedule.blamed():
             schedule = config.schedule.bind(
-                "progress",
-                step=step,
-                steps=self.steps,
-                epochs=self.epochs,
-                step_epochs=config.step_epochs,
-                step_factor=config.step_factor,
-                time_decay=config.time_decay,
+                "progress", step=step, steps=self.steps, epochs=self.epochs, **shared
             )
             factor = schedule(jnp.maximum(progress - config.warmup, 0) / (1 - config.warmup))
         config.schedule.expect(factor, (), "one number")
         rise = progress / jnp.maximum(config.warmup, 1e-12)
         return jnp.where(progress < config.warmup, rise, 1) * factor
 
-    def _transformation(self, factor: ArrayLike) -> optax.GradientTransformation:
+    def _transformation(self, factor: ArrayLike) -> Any:
         make = self.config.bind(
             "learning_rate", schedule_factor=factor, hidden_axes=self.hidden_axes
         )
         made = make(self.config.lr * factor)
-        if not isinstance(made, optax.GradientTransformation):
+        if not (hasattr(made, "init") and hasattr(made, "update")):  # As `optax.MultiSteps` has.
             raise InputError(
                 f"{self.config.mention} must return an optax.GradientTransformation, "
                 f"not {type(made).__name__}"

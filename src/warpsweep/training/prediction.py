@@ -26,6 +26,7 @@ def class_probabilities(
     images: NDArray[np.uint8],
 ) -> NDArray[np.float32]:
     """(N, classes), for (N, H, W, C) images as they are before preprocessing."""
+    config.model.load()  # Outside the trace, in which its constants would become tracers.
     output = partial(_softmax_output, config, Classification(num_classes))
     key = config.model.static_key(), config.augment.test_flip, num_classes
     program = _programs.setdefault(key, jax.jit(output, compiler_options=ON_ONE_CORE))

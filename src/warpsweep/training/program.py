@@ -10,3 +10,4 @@ class Program(NamedTuple):
     has_convolution: bool  # XLA's own, that is.
     state_bytes: int  # A trial holds these throughout,
     working_bytes: int  # and these only while its step runs. Both are estimates.
+    has_callback: bool = False

@@ -17,7 +17,7 @@ from warpsweep.errors import InputError
 from warpsweep.models.build import Variables, build_model
 from warpsweep.randomness import Purpose, key_for
 from warpsweep.training.batches import Batch, DataLoader, Settings, as_nhwc
-from warpsweep.training.optimizing import Optimizer
+from warpsweep.training.optimizing import Optimizer, scored_params
 from warpsweep.training.program import Program
 from warpsweep.training.scorer import (
     Scores,
@@ -44,7 +44,7 @@ class TrainState(NamedTuple):
     step: jax.Array
     totals: EpochTotals
     collections: Variables  # The module's other variables, such as `batch_stats`.
-    average: Variables  # Of `variables`; empty without `train.averaging`.
+    average: Variables  # Scored in place of `variables`, as under `train.averaging`; else empty.
     class_weights: Any  # None without `train.class_weights`.
 
     @property
@@ -122,7 +122,8 @@ class Trainer:
         state = TrainState(
             settings, params, optimizer, jnp.int32(0), totals, collections, {}, class_weights
         )
-        changing = state.variables.keys() & {"params", "batch_stats"} if self.averages else ()
+        changing = [*state.variables.keys() & {"params", "batch_stats"}] if self.averages else []
+        changing = changing or ["params"] * (scored_params(optimizer, params) is not params)
         return state._replace(average={name: state.variables[name] for name in changing})
 
     def train_steps(self, state: TrainState, batches: Batch, count: ArrayLike) -> TrainState:
@@ -210,7 +211,8 @@ class Trainer:
         """An exponential average, which is shorter at first so as to forget the random start."""
         steps = state.settings["train.averaging"] * self.steps_per_epoch * self.config.train.epochs
         weight = 1 / jnp.clip(state.step / 4, 1, jnp.maximum(steps, 1))
-        latest = {name: state.variables[name] for name in state.average}
+        variables = state.variables | {"params": scored_params(state.optimizer, state.params)}
+        latest = {name: variables[name] for name in state.average}
         return state._replace(average=optax.incremental_update(latest, state.average, weight))
 
     def _optimizer(self, config: Config, params: Any) -> Optimizer:

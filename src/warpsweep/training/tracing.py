@@ -5,6 +5,7 @@ That shows whether they fit the data, which of their floats can be traced, and a
 
 import hashlib
 import math
+import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import Any
@@ -21,26 +22,29 @@ from warpsweep.errors import InputError
 from warpsweep.models.build import find_kernels
 from warpsweep.training.batches import DataLoader
 from warpsweep.training.evaluation import metric_reducers, scoring_batch_size
-from warpsweep.training.optimizing import Optimizer
+from warpsweep.training.optimizing import Optimizer, refuse_shadowed_keys
 from warpsweep.training.program import Program
 from warpsweep.training.scorer import example_losses, forward, measure
 from warpsweep.training.step import Trainer, init_variables
 
 # By what was traced. None where a float could not be, which would be slow to find out again.
-_traces: dict[object, tuple[Any] | None] = {}
+_traces: dict[object, tuple[Any, bool] | None] = {}
 
 
 def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int) -> Program:
     loader = DataLoader.of(config, (), train_shape, num_classes)
     task, size = loader.task, loader.batch_size
     microbatches = config.train.microbatches_of(size)
-    traced = list(config.traced_keys())
+    traced, callbacks = list(config.traced_keys()), list[bool]()
 
     def trace(
         components: Sequence[Component], run: Callable[[Config], Any], *context: object
     ) -> Any:
-        keys, outcome = _trace(config, components, run, (loader.image_shape, task, *context))
+        keys, outcome, has_callback = _trace(
+            config, components, run, (loader.image_shape, task, *context)
+        )
         traced.extend(keys)
+        callbacks.append(has_callback)
         return outcome
 
     def blank(count: int) -> jax.Array:
@@ -87,8 +91,15 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
             measure(metric, logits, labels())
 
     def run_augment(config: Config) -> None:
+        before = _global_random_state(own)
         augmented(config.augment, jax.random.key(0), blank(size), task.targets(labels()), 0.0)
+        if _global_random_state(own) != before:
+            raise InputError(
+                f"{' or '.join(one.mention for one in own)} draws from random or numpy.random, "
+                "which would happen once and serve every image. Use jax.random with its key"
+            )
 
+    refuse_shadowed_keys(config.optimizer)
     optimizer = [config.optimizer, config.optimizer.schedule]
     optimizer_bytes = trace(optimizer, run_optimizer, str(params), loader.steps_per_epoch)
     trace([config.train.loss, *config.metrics.values()], run_scores, size)
@@ -100,7 +111,7 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
     chunk = 4 * loader.steps_per_chunk * size * math.prod(loader.image_shape)
     # The backward pass holds a gradient beside each activation, and a chunk is copied once.
     working = 2 * (activations + chunk) + (microbatches - 1) * _bytes(params)
-    program = Program("", tuple(traced), kernels, has_convolution, state, working)
+    program = Program("", tuple(traced), kernels, has_convolution, state, working, any(callbacks))
     loader = DataLoader.of(config, program.traced, train_shape, num_classes)
     trainer, shared = (
         Trainer.of(config, program, loader),
@@ -112,8 +123,8 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
 
 def _trace(
     config: Config, components: Sequence[Component], run: Callable[[Config], Any], context: object
-) -> tuple[list[str], Any]:
-    """The float fields that `run` works with as tracers, and what it returns.
+) -> tuple[list[str], Any, bool]:
+    """The float fields that `run` works with as tracers, what it returns, and if it calls back.
 
     One that the function branches on, as Flax's `Dropout` does on its rate, stays a number.
     """
@@ -121,7 +132,7 @@ def _trace(
         component.check_ranges()
     floats = [f"{one.key}.{name}" for one in components for name in one.float_fields()]
 
-    def attempt(keys: list[str]) -> tuple[Any] | None:
+    def attempt(keys: list[str]) -> tuple[Any, bool] | None:
         values = dict.fromkeys([*keys, *config.traced_keys()], 0.0)
         blanked, outcome = config.with_values(values), list[Any]()
         own = tuple(blanked.value_of(one.key).static_key() for one in components)
@@ -129,18 +140,30 @@ def _trace(
             arrays = jax.tree.map(np.float32, values) | {"seed": np.uint32(0)}
             # With nothing traced, an error is the component's own.
             with suppress(*[Exception] * bool(keys)), components[0].blamed():
-                jax.eval_shape(lambda x: outcome.append(run(config.with_values(x))), arrays)
-            _traces[identity] = (outcome[0],) if outcome else None
+                steps = jax.make_jaxpr(lambda x: outcome.append(run(config.with_values(x))))(arrays)
+                outcome.append(any("callback" in name for name in _primitives(steps.jaxpr)))
+            _traces[identity] = (outcome[0], outcome[1]) if outcome else None
         return _traces[identity]
 
     if found := attempt(floats):
-        return floats, found[0]
+        return floats, *found
     traced = list[str]()
     for key in floats if attempt([]) else []:
         traced += [key] if attempt([*traced, key]) else []
     found = attempt(traced)
     assert found is not None
-    return traced, found[0]
+    return traced, *found
+
+
+def _global_random_state(components: Sequence[Component]) -> object:
+    """Libraries draw from `random` too, so it counts only where the user's files import it."""
+    sources = b"".join(text for one in components for text in one.code_files.files.values())
+    _, words, position, *_ = np.random.get_state()
+    return (
+        np.asarray(words).tobytes(),
+        position,
+        b"\nimport random" in b"\n" + sources and random.getstate(),
+    )
 
 
 def _primitives(jaxpr: Any) -> Iterator[str]:
