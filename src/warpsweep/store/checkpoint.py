@@ -80,7 +80,7 @@ def _name(place: Any) -> str:
 
 def _is_key(array: Any) -> bool:
     """An optimizer that adds noise keeps a random key, which NumPy cannot hold."""
-    return bool(jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key))
+    return isinstance(array, jax.Array) and jax.numpy.issubdtype(array.dtype, jax.dtypes.prng_key)
 
 
 def _plain(array: Any) -> Any:

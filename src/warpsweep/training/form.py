@@ -33,6 +33,8 @@ class FormCheck:
         self.rows = np.unique(np.concatenate([rows, *more]))
         self._sample, self._form = dataset.val.select(self.rows), Form.of(dataset, is_drawn)
         self._redrawn: dict[Form, Split] = {}
+        if self._form:
+            self.redrawn(self._form)
 
     @cached_property
     def _inks(self) -> list[Ink | None]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, NamedTuple
 
@@ -21,6 +22,8 @@ from warpsweep.training.step import Trainer, TrainState
 
 # A module is initialised on about this much of the training split, which it may fit itself to.
 _SAMPLE_VALUES = 2**19
+
+_background = ThreadPoolExecutor(1)
 
 
 # Runs once a trial, and optimising its random draws would take seconds.
@@ -78,6 +81,8 @@ class PackLoop:
         self._data = PackData(loader, *jax.device_put((train, preprocessor)))
         self._threads = 1 if vectorize else threads
         self._trainers = [Trainer.of(*pair, loader) for pair in zip(configs, programs, strict=True)]
+        # It takes half a second of Python, and compiling and training leave Python idle.
+        self._form_check = _background.submit(form_check, dataset, first.data.fit == "ink")
         self.steps_per_epoch = loader.steps_per_epoch
         self.step = 0
         self._live: list[int] = []
@@ -182,7 +187,7 @@ class PackLoop:
     def _forms(
         self, val: Mapping[int, Scores], between: Callable[[], None]
     ) -> dict[int, Form | None]:
-        check = form_check(self._dataset, self._configs[0].data.fit == "ink")
+        check = self._form_check.result()
         labels = self._dataset.val.labels[check.rows]
         scores = cache(lambda form: self._score(check.redrawn(form), between))
 
