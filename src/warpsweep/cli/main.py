@@ -1,6 +1,7 @@
 """The `warpsweep` command."""
 
 import argparse
+import gc
 import logging
 import signal
 import sys
@@ -20,6 +21,8 @@ _COMMANDS = {
     "preview": "draw what a distortion does to your images",
     "predict": "label images with a trial, or with several as an ensemble",
 }
+# At Python's usual 700, the collector searches all that has been imported, again and again.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _REFUSED, _INTERRUPTED = 2, 130
 
 
@@ -37,6 +40,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser.add_argument("command", choices=_COMMANDS, metavar="COMMAND")
     command = parser.parse_args(argv[:1]).command
 
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     _send_notices_to_stderr()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -176,7 +176,11 @@ class Component(Section):
     def _parameters(self, function: Any, leading: Collection[str]) -> dict[str, inspect.Parameter]:
         """Those that are left for fields."""
         try:
-            signature = _signature(function)
+            signature = (
+                _known_signature
+                if inspect.isfunction(function) or inspect.isclass(function)
+                else _signature
+            )(function)
             taken = signature.bind_partial(*leading).arguments
         except (TypeError, ValueError):
             call = f"f({', '.join([*leading, '**fields'])})"
@@ -238,6 +242,9 @@ def _signature(function: Any) -> inspect.Signature:
     with suppress(Exception):  # Some annotations are for type checkers alone.
         return inspect.signature(function, eval_str=True)
     return inspect.signature(function)
+
+
+_known_signature = cache(_signature)
 
 
 def _constraints(annotation: Any) -> TypeAdapter[Any] | None:

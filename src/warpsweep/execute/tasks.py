@@ -1,5 +1,6 @@
 """What a worker does. The parent imports this module too, so JAX is imported inside each task."""
 
+import gc
 import platform
 from collections.abc import Mapping
 from importlib import import_module
@@ -19,7 +20,11 @@ _RECORDED_PACKAGES = ("warpsweep", "jax", "jaxlib", "flax", "optax", "orbax-chec
 
 
 def warm_up() -> None:
+    # What the imports make lasts for good, so searching it for garbage is wasted, now and later.
+    gc.disable()
     import_module("warpsweep.execute.pack_run")
+    gc.freeze()
+    gc.enable()
 
 
 def describe_machine() -> Machine:

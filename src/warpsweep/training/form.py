@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import cached_property
+from functools import cache, cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -33,8 +33,10 @@ class FormCheck:
         self.rows = np.unique(np.concatenate([rows, *more]))
         self._sample, self._form = dataset.val.select(self.rows), Form.of(dataset, is_drawn)
         self._redrawn: dict[Form, Split] = {}
+        self._waived = cache(self._waiving)
         if self._form:
             self.redrawn(self._form)
+            self._waived(self._form)
 
     @cached_property
     def _inks(self) -> list[Ink | None]:
@@ -57,14 +59,14 @@ class FormCheck:
         if self._form is None:
             return None
         if not harms(self._form):
-            return self._waiving(self._form)
+            return self._waived(self._form)
         form = self._form.model_copy(update=dict.fromkeys(_PROPERTIES))
         if harms(form):
             return None
         for name in _PROPERTIES:
             further = form.model_copy(update={name: getattr(self._form, name)})
             form = form if harms(further) else further
-        return self._waiving(form)
+        return self._waived(form)
 
     def _waiving(self, form: Form) -> Form:
         """Without the objections that many of the sample meet, or a third of one class."""
