@@ -159,7 +159,7 @@ def traits(images: Images, is_dark: bool) -> dict[str, Floats]:
 
 def evenly(items: NDArray[Any], count: int) -> NDArray[Any]:
     """At most `count`. A fixed stride could keep in step with classes that take turns."""
-    return items[np.sort(np.random.RandomState(0).permutation(len(items))[:count])]
+    return np.asarray(items[np.sort(np.random.RandomState(0).permutation(len(items))[:count])])
 
 
 def as_picture(image: Images) -> Image.Image:
@@ -184,7 +184,7 @@ def _traits(images: Images, is_dark: bool) -> list[Floats]:
     slab = np.median(corners, axis=0) * np.minimum(height, width)
     size = np.maximum(height, width * grey.shape[1] / grey.shape[2])
     colour = np.ptp(channels, axis=0).max((1, 2))
-    levels = paper, upper - lower, contrast, halo, colour
+    levels: list[Any] = [paper, upper - lower, contrast, halo, colour]
     return [*levels, size, *centre_of_mass(cover), width - height, slab, stroke_width(cover)]
 
 

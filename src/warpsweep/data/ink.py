@@ -239,7 +239,7 @@ def _ink(darkness: Floats, paper: Floats, is_dark: bool) -> Ink | None:
     near = scipy.ndimage.maximum_filter(np.append(False, kept)[labels], 3)
     box = np.s_[first[0] : last[0], first[1] : last[1]]
     pixels = np.clip((strength[box] - _PAPER) / (_FULL - _PAPER), 0, 1) * near[box]
-    clutter = paper[box].std() / max((darkness * paper)[box].max(), 1) * np.mean(pixels > 0)
+    clutter = paper[box].std() / np.maximum((darkness * paper)[box].max(), 1) * np.mean(pixels > 0)
     # Ink and paper alone leave few half tones, however uneven the light was.
     clutter *= np.mean(strength[box][strength[box] > 0.2] < 0.6) > 0.25
     return Ink(pixels, np.append(first, last).astype(float), is_dark, int(1 + gaps), float(clutter))
@@ -264,7 +264,7 @@ def _without_lines(darkness: Floats) -> tuple[Floats, int]:
         on_line = scipy.ndimage.maximum_filter(counts > _LINE_SHARE * visible, 3)[heights]
         lines[rows[on_line], columns[on_line]] = True
     count = np.sum(lines[1:] & ~lines[:-1])
-    width = math.ceil(lines.sum() / max(count, 1))
+    width = math.ceil(lines.sum() / max(int(count), 1))
     # Broad ones are strokes, and so are one or two that stop short of the border.
     are_short = count < 2.5 * _LINE_SHARE * length and not lines[:, [0, -1]].any(0).all()
     if are_short or width > 4 + max(lines.shape) / 50:

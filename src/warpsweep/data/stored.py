@@ -113,7 +113,7 @@ def _store(folder: Path, reading: Reading) -> None:
             pixels.write(np.ascontiguousarray(images).data)
             shapes.append(images.shape)
             digests.append(own)
-            brightest, is_grey = max(brightest, images.max()), is_grey and _is_grey(images)
+            brightest, is_grey = max(brightest, int(images.max())), is_grey and _is_grey(images)
     channels = 1 if is_grey else 3
     if any(shape[-1] != channels for shape in shapes):
         _rewrite_with_channels(folder / "pixels", shapes, channels)
