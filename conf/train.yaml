@@ -20,6 +20,8 @@ train:
   microbatch: all       # or cut each batch into parts of at most this size, a core for each
   loss: cross_entropy   # or squared_error, focal, or your own: train.loss._target_=FILE.FUNCTION
   class_weights: none   # or balanced
+  precision: float32    # or bfloat16
+  fast_pass: true       # false runs the model exactly as it is written
   examples: all         # or only this many images of the training split
   min_epoch_images: 1   # an epoch repeats a smaller training split until it has this many
   label_smoothing: 0.0  # the share of each target that is spread over all classes

@@ -16,7 +16,8 @@ from warpsweep.compose.internals import apply_overrides
 _SLOT = re.compile(r"(optimizer\.schedule|train\.loss|augment\.(image|batch)|metrics\.\w+)(?=\.|$)")
 # Any option of its group takes these, and so does a trial from before they existed.
 _OPEN = re.compile(
-    r"augment\.(mixup|cutout)|optimizer\.(warmup|clip_norm)|train\.class_weights|objective"
+    r"augment\.(mixup|cutout)|optimizer\.(warmup|clip_norm)|objective"
+    r"|train\.(class_weights|precision|fast_pass)"
 )
 
 

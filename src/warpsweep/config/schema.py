@@ -96,6 +96,8 @@ class TrainConfig(Section):
     min_epoch_images: Annotated[Count, Field(le=10**6)] = 1
     label_smoothing: Annotated[BelowOne, TRACED] = 0.0
     averaging: Annotated[BelowOne, TRACED] = 0.0
+    precision: Literal["float32", "bfloat16"] = "float32"
+    fast_pass: bool = True
 
     @model_validator(mode="after")
     def _few_microbatches(self) -> Self:
@@ -199,7 +201,8 @@ class Config(Section):
     def stream_key(self) -> str:
         """Equal for trials that see the same batches, and are scored by the same metrics."""
         learning = {
-            "train": {"microbatch", "loss", "class_weights", "label_smoothing", "averaging"},
+            "train": {"microbatch", "loss", "class_weights", "label_smoothing", "averaging"}
+            | {"precision", "fast_pass"},
             "augment": {"test_flip"},
         }
         apart = dict.fromkeys(["model", "optimizer", "wandb", "objective"], True)

@@ -54,8 +54,8 @@ class Batch(NamedTuple):
 def network_input(preprocessor: Preprocessor, images: Array) -> Array:
     """Preprocess (..., N, H, W, C) images, and store them as (..., C, H, W, N).
 
-    The built-in nets work in that layout. Their own transpose cancels the one in `as_nhwc`, so the
-    copy is made once for all the trials that share a batch.
+    The fast kernels want the batch last, and so the copy is made once for all the trials that
+    share a batch.
     """
     return jnp.swapaxes(preprocessor.apply(images), -4, -1)
 

@@ -28,7 +28,7 @@ def class_probabilities(
     """(N, classes), for (N, H, W, C) images as they are before preprocessing."""
     config.model.load()  # Outside the trace, in which its constants would become tracers.
     output = partial(_softmax_output, config, Classification(num_classes))
-    key = config.model.static_key(), config.augment.test_flip, num_classes
+    key = config.model.static_key(), config.augment.test_flip, config.train.fast_pass, num_classes
     program = _programs.setdefault(key, jax.jit(output, compiler_options=ON_ONE_CORE))
     variables, preprocessor = jax.device_put((variables, preprocessor))
     unlabelled = Split(images, np.zeros(len(images), np.int32))

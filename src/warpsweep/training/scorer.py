@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from warpsweep.config import Component, Config
+from warpsweep.fast import rewritten
 from warpsweep.models.build import Variables, build_model
 from warpsweep.training.batches import as_nhwc
 from warpsweep.training.task import Classification
@@ -29,9 +30,17 @@ def forward(
     config: Config, task: Classification, variables: Variables, images: Any, key: Any = None
 ) -> tuple[jax.Array, Variables]:
     """Logits for NHWC images, and the collections that changed. It trains if it has a `key`."""
+
+    def apply(variables: Variables, stored: jax.Array, key: Any) -> Any:
+        return network.apply(variables, as_nhwc(stored), key)
+
+    # Scores are in float32, so that they do not depend on the device that a model is used on.
+    dtype = jnp.dtype("float32" if key is None else config.train.precision)
     with blaming_model(config, images.shape[1:]):
         network = build_model(config.model, task.num_classes, images.shape[1:])
-        output, changed = network.apply(variables, images, key)
+        # The pass starts from the layout that batches are stored in. XLA cancels the two swaps.
+        run = rewritten(apply, fast=config.train.fast_pass, dtype=dtype)
+        output, changed = run(variables, jnp.swapaxes(images, 0, 3), key)
     # A wrong shape could broadcast against the targets, and train on nonsense in silence.
     config.model.expect(output, task.logits_shape(len(images)), "logits (batch, num_classes)")
     return jnp.asarray(output, jnp.float32), changed

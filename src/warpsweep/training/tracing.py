@@ -54,24 +54,36 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
         # Another number of images than below, to catch a module whose weights depend on it.
         boxed = init_variables(config, task, blank(scoring + microbatch))
         variables, key = nn.unbox(boxed), jax.random.key(0)
-        _, backward = jax.vjp(
-            lambda p: forward(config, task, variables | {"params": p}, blank(microbatch), key)[0],
-            variables["params"],
+        residuals = list[int]()
+
+        def gradient(params: Any) -> Any:
+            logits, backward = jax.vjp(
+                lambda p: forward(config, task, variables | {"params": p}, blank(microbatch), key)[
+                    0
+                ],
+                params,
+            )
+            residuals.append(_bytes(backward))
+            return backward(logits)
+
+        step = jax.make_jaxpr(gradient)(variables["params"])
+        as_written = config.with_values({"train.fast_pass": False})
+        answer = jax.make_jaxpr(lambda v: forward(as_written, task, v, blank(scoring))[0])(
+            variables
         )
-        answer = jax.make_jaxpr(lambda v: forward(config, task, v, blank(scoring))[0])(variables)
         if _ends_in_softmax(answer.jaxpr):
             raise InputError(
                 f"{config.model.mention} ends in a softmax, and the loss would apply a second one. "
                 "Return the logits"
             )
         params = jax.tree.map(_shape_of, variables["params"])
-        has_convolution = "conv_general_dilated" in _primitives(answer.jaxpr)
-        sizes = _bytes(variables), _bytes(backward) * max(size, scoring) // microbatch
+        has_convolution = "conv_general_dilated" in _primitives(step.jaxpr)
+        sizes = _bytes(variables), residuals[0] * max(size, scoring) // microbatch
         return params, find_kernels(boxed, num_classes), has_convolution, *sizes
 
     scoring, microbatch = scoring_batch_size(loader.image_shape), math.ceil(size / microbatches)
     params, kernels, has_convolution, weights, activations = trace(
-        [config.model], run_model, size, microbatch
+        [config.model], run_model, size, microbatch, config.train.fast_pass, config.train.precision
     )
 
     def run_optimizer(config: Config) -> int:

@@ -1,0 +1,51 @@
+"""Steer which operations XLA joins into one loop on the CPU."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jax.experimental.xla_metadata import set_xla_metadata
+from jax.typing import DTypeLike
+
+
+def apart(function: Callable[..., Any], *arrays: Any) -> Any:
+    """`function(*arrays)`, in loops of its own. `optimization_barrier` does not stop fusion."""
+    outputs = jax.jit(function)(*arrays)
+    return jax.tree.map(partial(set_xla_metadata, inlineable="false"), outputs)
+
+
+def rounded(x: Any, dtype: DTypeLike) -> jax.Array:
+    """To bfloat16 twice as fast as XLA, which also looks for kinds of NaN that no sum makes."""
+    if x.dtype != jnp.float32 or dtype != jnp.bfloat16:
+        return jnp.asarray(x, dtype)
+    bits = lax.bitcast_convert_type(x, jnp.uint32)
+    nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return lax.bitcast_convert_type(nearest.astype(jnp.uint16), dtype)
+
+
+def kernel(
+    forward: Callable[[jax.Array, jax.Array], tuple[jax.Array, ...]],
+    backward: Callable[..., tuple[jax.Array, jax.Array]],
+    dtype: DTypeLike = jnp.float32,
+) -> Callable[[jax.Array, jax.Array], jax.Array]:
+    """A layer of `(x, weights)` with a written gradient. Both directions run apart.
+
+    `forward` gives the output and anything else to keep. `backward` takes the output's gradient,
+    `x`, `weights` and what was kept.
+
+    A kernel's reshapes merge the batch with other axes. Fused with the layers around it, they
+    would have those find each value's place by division, which is several times slower. Rounding
+    to `dtype` is left to those layers, where it costs no pass of its own.
+    """
+
+    def run(*arrays: jax.Array) -> tuple[jax.Array, Any]:
+        inputs = [rounded(one, dtype) for one in arrays]
+        output, *kept = apart(forward, *inputs)
+        return output, (*inputs, *kept)
+
+    function = jax.custom_vjp(lambda x, weights: run(x, weights)[0])
+    function.defvjp(run, lambda saved, gradient: apart(backward, rounded(gradient, dtype), *saved))
+    return function
