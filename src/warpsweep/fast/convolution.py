@@ -1,6 +1,8 @@
 """Choose a convolution's kernel from its shapes alone, so that a rerun gives the same bits."""
 
 import math
+from collections.abc import Callable
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -22,15 +24,19 @@ def _convolution(step: Step, dtype: DTypeLike, x: Laid, kernel: Laid) -> Laid | 
     weights = kernel.astype(jnp.float32).transpose((*sizes, i, o)).plain
     columns = x.shape[1:3], weights.shape[:2], given["window_strides"], given["rhs_dilation"]
     down, across = map(Window, *columns, *zip(*given["padding"], strict=True))
+    # Winograd's rounding errors are far larger than a plain sum's.
+    convolve = partial(_convolve, dtype=dtype, exact=given["precision"] is not None)
     if max(given["lhs_dilation"]) > 1:
-        y = _upsample(x, weights, (down, across), given["lhs_dilation"], dtype)
+        y = _upsample(x, weights, (down, across), given["lhs_dilation"], convolve)
     else:
-        y = _convolve(x, weights, down, across, dtype)
+        y = convolve(x, weights, down, across)
     nhwc = out[0], *out[2:], out[1]
     return y.transpose([nhwc.index(axis) for axis in range(4)]).astype(step.outvars[0].aval.dtype)
 
 
-def _convolve(x: Laid, kernel: jax.Array, down: Window, across: Window, dtype: DTypeLike) -> Laid:
+def _convolve(
+    x: Laid, kernel: jax.Array, down: Window, across: Window, dtype: DTypeLike, exact: bool
+) -> Laid:
     batch, _, _, channels = x.shape
     height, width, inputs, outputs = kernel.shape
     groups = channels // inputs
@@ -40,7 +46,7 @@ def _convolve(x: Laid, kernel: jax.Array, down: Window, across: Window, dtype: D
         return dense(Laid(x.in_order(CHWN), CHWN), kernel[0, 0], dtype)
     if inputs == 1 and outputs == channels:
         return depthwise.convolve(x, kernel, down, across)
-    if winograd.pays(down, across, channels, outputs, groups):
+    if not exact and winograd.pays(down, across, channels, outputs, groups):
         return winograd.convolve(x, kernel, down, across, dtype)
     return patches.convolve(x, kernel, down, across, dtype)
 
@@ -50,7 +56,7 @@ def _upsample(
     kernel: jax.Array,
     windows: tuple[Window, Window],
     factors: tuple[int, int],
-    dtype: DTypeLike,
+    convolve: Callable[..., Laid],
 ) -> Laid:
     """A transposed convolution, as an ordinary one that has an output for each new pixel's place.
 
@@ -65,14 +71,14 @@ def _upsample(
         before = factor - 1 - w.before - factor * first
         edges = [(0, 0, 0)] * kernel.ndim
         edges[axis] = before, factor * count - before - w.span, w.dilation - 1
-        kernel = lax.pad(kernel, 0.0, edges)
+        kernel = lax.pad(kernel, jnp.float32(0), edges)
         after = math.ceil(outputs / factor) + last - w.side
         ordinary.append(Window(w.side, count, before=-first, after=after))
         wanted.append(slice(0, outputs, w.stride))
     (down, across), (_, _, inputs, features) = ordinary, kernel.shape
     kernel = kernel.reshape(down.taps, factors[0], across.taps, factors[1], inputs, features)
     kernel = kernel[:, ::-1, :, ::-1].transpose(0, 2, 4, 5, 1, 3)
-    y = _convolve(x, kernel.reshape(*kernel.shape[:3], -1), down, across, dtype)
+    y = convolve(x, kernel.reshape(*kernel.shape[:3], -1), down, across)
     batch, height, width, _ = y.shape
     y = y.reshape((batch, height, width, features, *factors)).transpose((0, 1, 4, 2, 5, 3))
     whole = y.in_order((1, 2, 3, 4, 5, 0)).reshape(height * factors[0], -1, features, batch)

@@ -18,11 +18,12 @@ def apart(function: Callable[..., Any], *arrays: Any) -> Any:
 
 
 def rounded(x: Any, dtype: DTypeLike) -> jax.Array:
-    """To bfloat16 twice as fast as XLA, which also looks for kinds of NaN that no sum makes."""
+    """`astype`, in fewer operations than XLA takes for bfloat16. It has no derivative."""
     if x.dtype != jnp.float32 or dtype != jnp.bfloat16:
         return jnp.asarray(x, dtype)
     bits = lax.bitcast_convert_type(x, jnp.uint32)
-    nearest = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    # Rounding up would carry some NaNs, such as XLA's log(-1), over to zero.
+    nearest = jnp.where(jnp.isnan(x), 0x7FC0, (bits + 0x7FFF + (bits >> 16 & 1)) >> 16)
     return lax.bitcast_convert_type(nearest.astype(jnp.uint16), dtype)
 
 

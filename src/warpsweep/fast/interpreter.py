@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Literal
+from jax.custom_derivatives import SymbolicZero
+from jax.extend.core import Literal, jaxprs_in_params
 from jax.typing import DTypeLike
 
 from warpsweep.fast import convolution, layout, pooling, products
@@ -14,6 +15,7 @@ from warpsweep.fast.layout import Laid, Rule, Step
 
 _CPU_RULES = layout.RULES | pooling.RULES | convolution.RULES | products.RULES
 _PRODUCTS = "dot_general", "conv_general_dilated"
+_CUSTOM = "custom_jvp_call", "custom_vjp_call"
 
 
 def rewritten(
@@ -34,6 +36,8 @@ def rewritten(
 
     def run(*arguments: Any) -> Any:
         traced, shapes = jax.make_jaxpr(function, return_shape=True)(*arguments)
+        if not _is_complete(traced.jaxpr):
+            return function(*arguments)
         inputs = [Laid.of(leaf) for leaf in jax.tree.leaves(arguments)]
         outputs = _Interpreter(rules, dtype).call(traced, inputs)
         return jax.tree.unflatten(jax.tree.structure(shapes), [one.plain for one in outputs])
@@ -66,7 +70,7 @@ class _Interpreter(NamedTuple):
             return self.call(step.params["jaxpr"], inputs)
         if name == "remat2":
             return self.checkpoint(step, inputs)
-        if name in ("custom_jvp_call", "custom_vjp_call") and not step.effects:
+        if name in _CUSTOM and not step.effects:
             return self.with_own_gradient(step, inputs)
         # A product whose precision the model has set keeps it.
         dtype = jnp.float32 if step.params.get("precision") else self.dtype
@@ -89,26 +93,23 @@ class _Interpreter(NamedTuple):
     def with_own_gradient(self, step: Step, inputs: list[Laid]) -> list[Laid]:
         """The function's own derivative is traced in its turn, and goes through the same rules."""
         body = _OnArrays(partial(self.call, step.params["call_jaxpr"]), inputs)
-        varying, varied = _floats(step.invars), _floats(step.outvars)
 
-        def as_written(primals: list[Any], gradients: list[Any]) -> Any:
-            def of_floats(*floats: Any) -> list[Any]:
-                given = dict(enumerate(primals)) | dict(zip(varying, floats, strict=True))
-                outputs = layout.bind(step, *given.values())
-                return [outputs[n] for n in varied]
+        def forward(*primals: Any) -> tuple[list[Any], Any]:
+            arrays = [one.value for one in primals]
+            # A dict's keys reach `backward` as plain numbers.
+            varying = {n: None for n in _floats(step.invars) if primals[n].perturbed}
+            return body(*arrays), (arrays, varying)
 
-            return jax.vjp(of_floats, *(primals[n] for n in varying))[1](gradients)
-
-        def backward(arrays: Sequence[Any], gradients: Sequence[Any]) -> tuple[Any, ...]:
-            shapes = [atom.aval for atom in step.invars], [step.outvars[n].aval for n in varied]
-            laid = body.laid(gradients)
-            given = [*body.given(arrays), *(laid[n] for n in varied)]
-            found = self.call(jax.make_jaxpr(as_written)(*shapes), given)
+        def backward(saved: Any, gradients: Sequence[Any]) -> tuple[Any, ...]:
+            (arrays, varying), laid = saved, body.laid(gradients)
+            used = [n for n in _floats(step.outvars) if type(gradients[n]) is not SymbolicZero]
+            given = [*body.given(arrays), *(laid[n] for n in used)]
+            found = self.call(_gradient(step, list(varying), used), given)
             own = {n: one.in_order(inputs[n].order) for n, one in zip(varying, found, strict=True)}
             return tuple(own.get(n) for n in range(len(inputs)))
 
         function = jax.custom_vjp(lambda *arrays: body(*arrays))
-        function.defvjp(lambda *arrays: (body(*arrays), arrays), backward)
+        function.defvjp(forward, backward, symbolic_zeros=True)
         return body.laid(function(*(one.array for one in inputs)))
 
 
@@ -128,6 +129,43 @@ class _OnArrays:
 
     def laid(self, arrays: Sequence[Any]) -> list[Laid]:
         return list(map(Laid, arrays, self._orders_out))
+
+
+def _gradient(step: Step, varying: list[int], used: list[int]) -> Any:
+    """A jaxpr from the step's inputs and its `used` outputs' gradients to the `varying` inputs'.
+
+    Any other derivative might be NaN or not exist, and the model as written would not take it.
+    """
+
+    def pull_back(primals: list[Any], gradients: list[Any]) -> Any:
+        def function(*arrays: Any) -> list[Any]:
+            given = dict(enumerate(primals)) | dict(zip(varying, arrays, strict=True))
+            outputs = layout.bind(step, *given.values())
+            return [outputs[n] for n in used]
+
+        return jax.vjp(function, *(primals[n] for n in varying))[1](gradients)
+
+    shapes = [atom.aval for atom in step.invars], [step.outvars[n].aval for n in used]
+    return jax.make_jaxpr(pull_back)(*shapes)
+
+
+def _is_complete(jaxpr: Any) -> bool:
+    """A jaxpr holds a custom derivative as Python, which may close over a value of the trace.
+
+    Such a value is gone by the time that the derivative runs.
+    """
+    for step in jaxpr.eqns:
+        if step.primitive.name in _CUSTOM:
+            varying = [n for n in _floats(step.invars) if n >= step.params["num_consts"]]
+            try:
+                constants = _gradient(step, varying, _floats(step.outvars)).consts
+            except Exception:  # The model as written shows whether it needs this derivative.
+                return False
+            if any(isinstance(one, jax.core.Tracer) for one in constants):
+                return False
+        if not all(map(_is_complete, jaxprs_in_params(step.params))):
+            return False
+    return True
 
 
 def _floats(atoms: Sequence[Any]) -> list[int]:

@@ -118,8 +118,8 @@ def _add(step: Step, dtype: DTypeLike, left: Laid, bias: Laid) -> Laid:
     """Flax's normalisation layers end in `(x - mean) * scale + bias`."""
     match left.made_by:
         case ("mul", Laid(made_by=("sub", x, mean)), scale):
-            small = mean, scale, bias
-            if x.shape == left.shape and all(is_spread(one.array, x.shape) for one in small):
+            small, shape = (mean, scale, bias), step.outvars[0].aval.shape
+            if x.shape == shape and all(is_spread(one.array, shape) for one in small):
                 return Laid(normalise(x.array, *(one.in_order(x.order) for one in small)), x.order)
     return _elementwise(step, dtype, left, bias)
 

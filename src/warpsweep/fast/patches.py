@@ -18,6 +18,7 @@ from warpsweep.fast.windows import Window, padded
 # gathered a few rows at a time, in both directions, so that they are used while in the cache.
 _VALUES_AT_ONCE = 2**20
 _VALUES_A_SLAB = 2**17
+_NOT_NEGATIVE = {"allow_negative_indices": False}
 
 
 def convolve(x: Laid, weights: jax.Array, down: Window, across: Window, dtype: DTypeLike) -> Laid:
@@ -58,7 +59,7 @@ class _Slabs(NamedTuple):
             start = slab * part.shape[2]
             return lax.dynamic_update_slice_in_dim(out, part, start, 2, **_NOT_NEGATIVE)
 
-        out = self._loop(step, jnp.zeros(shape).reshape(*mixers.shape[:2], -1))
+        out = self._loop(step, jnp.zeros(shape, jnp.float32).reshape(*mixers.shape[:2], -1))
         return out.reshape(shape), *kept
 
     def backward(
@@ -71,14 +72,12 @@ class _Slabs(NamedTuple):
             own = lax.dynamic_slice_in_dim(gradient, slab * width, width, 2, **_NOT_NEGATIVE)
             of_weights = long_inner(kept[0] if kept else self._patches(x, weights, slab), own)
             of_patches = matmul(weights, own).reshape(-1, batch)
-            axes, places = (
-                lax.ScatterDimensionNumbers((1,), (0,), (0,)),
-                self._places(weights, slab),
-            )
+            axes = lax.ScatterDimensionNumbers((1,), (0,), (0,))
+            places = self._places(weights, slab)
             of_x = lax.scatter_add(totals[0], places, of_patches, axes, mode="promise_in_bounds")
             return of_x, totals[1] + of_weights
 
-        zeros = jnp.zeros((x.size // batch, batch)), jnp.zeros(weights.shape)
+        zeros = tuple(jnp.zeros(s, jnp.float32) for s in [(x.size // batch, batch), weights.shape])
         of_x, of_weights = self._loop(step, zeros)
         return of_x.reshape(x.shape), of_weights
 
@@ -104,6 +103,3 @@ class _Slabs(NamedTuple):
         # Fused with the reshape, the gather would look up every value by itself.
         rows: jax.Array = apart(gather, x.reshape(-1, x.shape[3]), self._places(weights, slab))
         return rows.reshape(*weights.shape[:2], -1)
-
-
-_NOT_NEGATIVE = {"allow_negative_indices": False}

@@ -28,6 +28,7 @@ _MOST_SHORT_POINTS = 6
 _WIDE = 128  # Channels, from which small tiles in bfloat16 beat large ones in float32.
 _FEWEST_INPUTS = 4  # Fewer are the images, which need no gradient, and patches do better.
 _PIXELS_AT_ONCE = 16  # Up to this many, one product transforms both axes faster than two would.
+_ZERO = np.int32(0)  # Of the same type as the other indices, even with 64 bits enabled.
 
 
 class _Tiling(NamedTuple):
@@ -100,7 +101,9 @@ def _correlate(
     That needs the same transform of `x`, so the forward pass has nothing to keep for it.
     """
     batch, (groups, features, channels) = x.shape[3], weights.shape[2:]
-    of_taps = np.kron(*(_evaluation(own.points, own.window.taps) for own in tilings))
+    of_taps = np.kron(*(_evaluation(own.points, own.window.taps) for own in tilings)).astype(
+        "float32"
+    )
     mixers = matmul(of_taps, weights.reshape(of_taps.shape[1], -1))
     mixers = rounded(mixers.reshape(-1, features, channels), dtype)
     # XLA copies slowly where a slice and a reshape change the last axis between them.
@@ -113,7 +116,9 @@ def _correlate(
         points = rounded(inputs.reshape(-1, channels, batch), dtype)
         mixed = matmul(mixers, points)
         outputs = _transform(tile.to_output, mixed.reshape(*inputs.shape[:2], -1))
-        out = lax.dynamic_update_slice(out, outputs, (*tile.first, 0), allow_negative_indices=False)
+        out = lax.dynamic_update_slice(
+            out, outputs, (*tile.first, _ZERO), allow_negative_indices=False
+        )
         if factors is not None:
             own = _transform(tile.of_output, _part(factors, tile.first, tile.of_output))
             own = inner(rounded(own.reshape(mixed.shape), dtype), points)
@@ -125,8 +130,9 @@ def _correlate(
         _Tile(*(part[chosen] for part in _tiles(own)))
         for own, chosen in zip(tilings, numbers, strict=True)
     ]
-    out = jnp.zeros((*(own.window.outputs for own in tilings), groups * features * batch))
-    start = out, None if factors is None else jnp.zeros(mixers.shape)
+    sides = [own.window.outputs for own in tilings]
+    out = jnp.zeros((*sides, groups * features * batch), jnp.float32)
+    start = out, None if factors is None else jnp.zeros(mixers.shape, jnp.float32)
     if len(numbers[0]) > 1:
         (out, total), _ = lax.scan(step, start, places)
     else:
@@ -171,7 +177,7 @@ def _evaluation(points: int, terms: int) -> NDArray[np.float64]:
 
 def _part(x: jax.Array, starts: Any, matrices: Any) -> jax.Array:
     sides = *(matrix.shape[1] for matrix in matrices), x.shape[2]
-    return lax.dynamic_slice(x, (*starts, 0), sides, allow_negative_indices=False)
+    return lax.dynamic_slice(x, (*starts, _ZERO), sides, allow_negative_indices=False)
 
 
 def _transform(matrices: Any, x: jax.Array) -> jax.Array:
