@@ -98,7 +98,7 @@ def _regrouped(old: Sequence[int], new: Sequence[int]) -> list[tuple[list[int], 
     for own, sides in enumerate([old, new]):
         for axis, group in enumerate(np.searchsorted(ends, np.cumprod(sides))):
             if sides[axis] > 1:
-                groups.setdefault(group, ([], []))[own].append(axis)
+                groups.setdefault(int(group), ([], []))[own].append(axis)
     return list(groups.values())
 
 
