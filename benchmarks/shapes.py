@@ -1,4 +1,4 @@
-"""Each net's training step on one core, at many shapes, beside stock Flax layers.
+"""Each net's training step on one core, at many shapes, with the fast pass and without.
 
     python benchmarks/shapes.py
 
@@ -19,7 +19,9 @@ import optax
 from flax import linen as nn
 from measuring import describe_machine, print_table
 
+from warpsweep.fast import rewritten
 from warpsweep.models import CifarCNN, SimardCNN, SimardMLP
+from warpsweep.models.dropout import traceable_dropout
 from warpsweep.processes import ALLOCATOR_SETTINGS
 
 ONE_WORKER = {"PJRT_NPROC": "1", **ALLOCATOR_SETTINGS}
@@ -35,31 +37,6 @@ CASES = [
 ]
 
 
-class Stock(nn.Module):
-    """The same net as `like`. It notes each layer's multiplications an image."""
-
-    like: nn.Module
-
-    @nn.compact
-    def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
-        def counted(layer: nn.Module, x: jax.Array) -> jax.Array:
-            out = layer(x)
-            inputs = x.shape[-1] * math.prod(getattr(layer, "kernel_size", ()))
-            self.sow("counts", "products", inputs * out[0].size)
-            return out
-
-        act = getattr(nn, self.like.activation)
-        drop = nn.Dropout(self.like.dropout, deterministic=not train)
-        for depth, width in enumerate(getattr(self.like, "channels", ())):
-            if isinstance(self.like, SimardCNN):
-                x = act(counted(nn.Conv(width, (5, 5), 2, "VALID"), x))
-            else:
-                x = act(counted(nn.Conv(width, (5, 5) if depth < 2 else (3, 3), 1, "VALID"), x))
-                x = drop(nn.max_pool(x, (2, 2), (2, 2)) if depth else x)
-        x = nn.tanh(counted(nn.Dense(self.like.hidden), x.reshape(len(x), -1)))
-        return counted(nn.Dense(10), x)
-
-
 def seconds_a_call(call: Callable[[], object]) -> float:
     jax.block_until_ready(call())
     times: list[float] = []
@@ -70,17 +47,21 @@ def seconds_a_call(call: Callable[[], object]) -> float:
     return min(times)
 
 
-def images_a_second(net: nn.Module, shape: tuple[int, ...]) -> float:
+def images_a_second(net: nn.Module, shape: tuple[int, ...], *, fast: bool) -> float:
     key = jax.random.key(0)
-    # Each net gets its images in the layout that it prefers, as in training.
-    turn = (lambda x: x) if isinstance(net, Stock) else partial(jnp.swapaxes, axis1=0, axis2=3)
+    # The pass gets its images with the batch last, as in training.
+    turn = partial(jnp.swapaxes, axis1=0, axis2=3 if fast else 0)
     images, labels = jax.random.normal(key, shape), jnp.arange(shape[0]) % 10
     state = [jax.jit(partial(net.init, train=False))(key, images[:1])["params"]]
+
+    def apply(params: optax.Params, images: jax.Array, key: jax.Array) -> object:
+        with traceable_dropout():
+            return net.apply({"params": params}, turn(images), train=True, rngs={"dropout": key})
 
     @partial(jax.jit, donate_argnums=0)
     def step(params: optax.Params, images: jax.Array, key: jax.Array) -> optax.Params:
         def loss(params: optax.Params) -> jax.Array:
-            logits = net.apply({"params": params}, turn(images), train=True, rngs={"dropout": key})
+            logits = rewritten(apply, fast=fast)(params, images, key)
             return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
         return jax.tree.map(lambda p, g: p - 1e-4 * g, params, jax.grad(loss)(params))
@@ -94,7 +75,13 @@ def images_a_second(net: nn.Module, shape: tuple[int, ...]) -> float:
 
 def operations_an_image(net: nn.Module, shape: tuple[int, ...]) -> int:
     images = jnp.zeros((1, *shape[1:]))
-    first, *rest = Stock(net).init(jax.random.key(0), images, train=False)["counts"]["products"]
+    _, found = net.init_with_output(
+        jax.random.key(0), images, train=False, capture_intermediates=True, mutable=True
+    )
+    first, *rest = (
+        math.prod(layer["kernel"].shape[:-1]) * found["intermediates"][name]["__call__"][0].size
+        for name, layer in sorted(found["params"].items())
+    )
     return 2 * (2 * first + 3 * sum(rest))  # The first layer's input needs no gradient.
 
 
@@ -107,7 +94,7 @@ def peak() -> float:
 
 
 def row(net: nn.Module, shape: tuple[int, ...], peak: float) -> list[str]:
-    ours, stock = images_a_second(net, shape), images_a_second(Stock(net), shape)
+    ours, stock = (images_a_second(net, shape, fast=fast) for fast in (True, False))
     widths = ", ".join(map(str, [*getattr(net, "channels", ()), net.hidden]))
     share = ours * operations_an_image(net, shape) / peak
     work = [f"{type(net).__name__} ({widths})", f"{shape[1]} px", f"{shape[0]:,}"]
@@ -119,7 +106,7 @@ def main() -> None:
         os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ONE_WORKER)
     best = peak()
     print(f"{describe_machine()}; matrix products peak at {best / 1e9:.0f} GFLOP/s\n")
-    heads = "Net", "Images", "Batch", "Images a second", "Lead over stock Flax", "Share of the peak"
+    heads = "Net", "Images", "Batch", "Images a second", "Gain from the pass", "Share of the peak"
     print_table(heads, (row(*case, best) for case in CASES))
 
 

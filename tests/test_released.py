@@ -1,38 +1,48 @@
 """Trial folders that earlier releases wrote must predict, report, resume and rerun."""
 
 import json
+import re
 import shutil
 import tarfile
 from importlib.metadata import version
 from pathlib import Path
 
+import optax
 import pytest
 
 from warpsweep.cli.main import main
 from warpsweep.data import load_dataset
-from warpsweep.store import TrialFolder, find_trials
+from warpsweep.store import Trial, TrialFolder, find_trials
+from warpsweep.store.checkpoint import load_checkpoint
 from warpsweep.sweep.loop import Sweep
+from warpsweep.training.optimizing import Optimizer
 
 WRITTEN_IN = "/tmp/warpsweep-released"
 TRIALS = "simard_cnn", "simard_mlp", "cifar_cnn", "modern_cnn", "custom", "mixed_sizes"
 
 
-@pytest.fixture(scope="module")
-def unpacked(tmp_path_factory):
-    root = tmp_path_factory.mktemp("released")
-    with tarfile.open(Path(__file__).with_name("released") / "format-1.tar.xz") as archive:
+def unpack(name, root):
+    with tarfile.open(Path(__file__).with_name("released") / f"{name}.tar.xz") as archive:
         archive.extractall(root, filter="data")
     return root
 
 
-@pytest.fixture
-def home(unpacked, tmp_path, monkeypatch):
-    """A fresh copy, as if the release had written it here."""
-    home = shutil.copytree(unpacked, tmp_path / "home")
+def move_in(home, written_in, monkeypatch):
+    """As if the release had written it here."""
     for path in [*home.rglob("*.yaml"), *home.rglob("*.json")]:
-        path.write_text(path.read_text().replace(WRITTEN_IN, str(home)))
+        path.write_text(path.read_text().replace(written_in, str(home)))
     monkeypatch.chdir(home)
     return home
+
+
+@pytest.fixture(scope="module")
+def unpacked(tmp_path_factory):
+    return unpack("format-1", tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture
+def home(unpacked, tmp_path, monkeypatch):
+    return move_in(shutil.copytree(unpacked, tmp_path / "home"), WRITTEN_IN, monkeypatch)
 
 
 @pytest.fixture(scope="module")
@@ -64,6 +74,12 @@ def assert_same_outcome(now, then):
         assert now[key] == pytest.approx(then[key], abs=tolerance)
 
 
+def assert_same_predictions(rows, released):
+    for row, then in zip(rows, released, strict=True):
+        assert (row["path"], row["label"]) == (then["path"], then["label"])
+        assert row["probability"] == pytest.approx(then["probability"], abs=1e-4)
+
+
 def test_every_stored_config_still_gives_its_data(home):
     trials = [trial for trial in find_trials(home) if trial.read_state()]
     assert len(trials) > 15
@@ -76,10 +92,52 @@ def test_every_stored_config_still_gives_its_data(home):
 def test_predictions_are_the_same(home, expected, run, name):
     before, images = contents(home), "sources" if name == "mixed_sizes" else "bands"
     rows = json.loads(run("predict", name, "--images", images, "--json"))
-    for row, then in zip(rows, expected["predict"][name], strict=True):
-        assert (row["path"], row["label"]) == (then["path"], then["label"])
-        assert row["probability"] == pytest.approx(then["probability"], abs=1e-4)
+    assert_same_predictions(rows, expected["predict"][name])
     assert contents(home) == before
+
+
+@pytest.fixture
+def colour(tmp_path, monkeypatch):
+    """The release took one step in NAME/0 and three in NAME/1, whose predictions this gives."""
+    home = move_in(unpack("format-1-colour", tmp_path), "/tmp/warpsweep-colour", monkeypatch)
+    return json.loads((home / "expected.json").read_text())
+
+
+def lengthen(trial, epochs):
+    """As if killed after a save. Only the checkpoint then says which format it has."""
+    trial.write_state(trial.read_result().but(format=1, status="running"))
+    (trial.path / "result.json").unlink()
+    config = trial.path / "config.yaml"
+    config.write_text(re.sub(r"\n  epochs: \d", f"\n  epochs: {epochs}", config.read_text()))
+
+
+@pytest.mark.parametrize("name", [*TRIALS[:4], "subclass", "container_adamw"])
+def test_weights_and_moments_go_on_as_in_the_release(colour, run, name):
+    def predicted(trial):
+        return json.loads(run("predict", trial, "--images", "colours", "--json"))
+
+    assert_same_predictions(predicted(f"{name}/1"), colour[name])
+    trial = TrialFolder(Path(name, "0").rename("longer"))
+    for epochs in (2, 3) if name == "simard_mlp" else (3,):
+        lengthen(trial, epochs)
+        run("resume", "longer")
+        assert trial.checkpoint_steps() == [epochs]
+    assert_same_predictions(predicted("longer"), colour[name])
+
+
+def test_a_kernel_that_passes_from_muon_to_adam_gets_new_moments(colour):
+    """The release's Muon misread a built-in net inside a user's module."""
+    trial = TrialFolder(Path("container/0"))
+    stored = load_checkpoint(trial)
+    config = Trial.read(trial).runnable().config
+    optimizer = Optimizer.of(config, 1, stored["params"], num_classes=3)
+    like = {"optimizer": optimizer.init(stored["params"])}
+    state = load_checkpoint(trial, like)["optimizer"].inner_states
+    adam, muon = (optax.tree.get(state[name], "mu")["body"] for name in ("adam", "muon"))
+    assert not adam["output"]["kernel"].any()
+    assert adam["output"]["bias"].all()
+    assert muon["conv2"]["kernel"].shape == (5, 5, 2, 3)
+    assert muon["conv2"]["kernel"].any()
 
 
 def test_reports_are_the_same_and_rewrite_nothing(home, expected, run, tmp_path):

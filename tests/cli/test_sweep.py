@@ -49,7 +49,7 @@ def test_each_trial_has_its_folder(sweep, read_json):
     result, metrics = read_json(root / "3/result.json"), read_json(root / "3/metrics.jsonl")
     assert [row["epoch"] for row in metrics] == [1, 2]
     assert [row["lr"] for row in metrics] == pytest.approx([0.005, 0.0025])
-    assert (result["format"], result["status"], result["threads"]) == (2, "finished", 1)
+    assert (result["format"], result["status"], result["threads"]) == (3, "finished", 1)
     assert result["val_accuracy"] == metrics[-1]["val_accuracy"] > 0.85
     assert yaml.safe_load((root / "3/config.yaml").read_text())["model"]["dropout"] == 0.25
     assert "optimizer.lr=0.005" in yaml.safe_load((root / "3/.hydra/overrides.yaml").read_text())

@@ -5,6 +5,7 @@ import math
 import sys
 from textwrap import indent
 
+import jax
 import jax.numpy as jnp
 import pytest
 
@@ -77,14 +78,23 @@ def test_activation_and_dropout_need_no_default(custom):
 
 
 def test_a_float_is_traced_unless_the_module_branches_on_it(custom):
-    dropped = f"nn.Dropout(self.dropout, deterministic=not train)({DENSE}) * self.gain"
+    dropped = f"nn.Dropout(self.dropout, deterministic=not train)({DENSE}) * max(self.gain, 1)"
     fields = "num_classes: int\ndropout: float\ngain: float"
     config = custom(source(fields, dropped), dropout=0.1, gain=2)
     first, other_rate, other_gain = (
         trace_program(config.with_values(change), (72, 16, 16, 1), 3).key
         for change in ({}, {"model.dropout": 0.2}, {"model.gain": 0.5})
     )
-    assert first == other_gain != other_rate
+    assert first == other_rate != other_gain
+
+
+def test_parameters_may_be_boxed_with_their_axes_names(custom):
+    init = "kernel_init=nn.with_partitioning(nn.initializers.ones, ('pixels', None))"
+    config = custom(source(returns=DENSE.replace("classes", f"classes, {init}")))
+    network, images = build.build_model(config.model, 3, (2, 2, 1)), jnp.ones((1, 2, 2, 1))
+    variables = network.init(jax.random.key(0), images)
+    assert variables["params"]["Dense_0"]["kernel"].shape == (4, 3)
+    assert network.apply(variables, images, None)[0].tolist() == [[4, 4, 4]]
 
 
 def test_modules_of_one_name_in_two_folders_stay_apart(custom, defaults, tmp_path, monkeypatch):

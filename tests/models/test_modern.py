@@ -19,7 +19,7 @@ def stock_logits(variables, x, patch, stride):
     """In training mode, from XLA's own convolution and pooling."""
 
     def conv(x, kernel, stride=1, padding="SAME"):
-        layout = "NHWC", "OHWI", "NHWC"
+        layout = "NHWC", "HWIO", "NHWC"
         return jax.lax.conv_general_dilated(x, kernel, (stride,) * 2, padding, None, None, layout)
 
     def norm(x, name):
@@ -34,16 +34,13 @@ def stock_logits(variables, x, patch, stride):
         x = nn.max_pool(x, (2, 2), (2, 2)) if group == 2 or stride == 1 else x
         x = norm(x, f"norm{group}a")
         x = norm(conv(x, params[f"conv{group}b"]["kernel"]), f"norm{group}b")
-    return x.max((1, 2)) / 4 @ params["output"]["kernel"].T + params["output"]["bias"]
+    return x.max((1, 2)) / 4 @ params["output"]["kernel"] + params["output"]["bias"]
 
 
-@pytest.mark.parametrize(
-    ("patch", "stride", "backend"), [(4, 2, "cpu"), (2, 1, "cpu"), (3, 3, "gpu")]
-)
-def test_the_net_equals_one_of_stock_layers(patch, stride, backend, monkeypatch):
-    monkeypatch.setattr(jax, "default_backend", lambda: backend)
+@pytest.mark.parametrize(("patch", "stride"), [(4, 2), (2, 1), (3, 3)])
+def test_the_net_equals_its_formula(patch, stride):
     net, images = ModernCNN(3, (8, 16), patch, stride), smooth_images(6, 13, 20, 2)
-    variables = jax.jit(lambda: nn.unbox(net.init(KEY, images, train=False)))()
+    variables = jax.jit(lambda: net.init(KEY, images, train=False))()
     rng = np.random.default_rng(0)
     variables["params"] = jax.tree.map(
         lambda array: array + rng.normal(0, 0.2, array.shape), variables["params"]
@@ -61,16 +58,24 @@ def test_any_image_size_gives_logits(shape):
     assert logits.shape == (2, 7)
 
 
+def test_a_widening_layer_starts_by_passing_its_input_on():
+    init = jax.jit(lambda: ModernCNN(3, (8, 64)).init(KEY, smooth_images(2, 8, 8, 1), train=False))
+    kernel = np.array(init()["params"]["conv2a"]["kernel"])
+    assert kernel[..., 8:].std() == pytest.approx((27 * 8) ** -0.5, rel=0.05)
+    kernel[1, 1, :, :8] -= np.eye(8)
+    assert not kernel[..., :8].any()
+
+
 def whitened(images, components):
     layer = PatchWhitening(2, 2, components)
-    out, _ = layer.init_with_output(KEY, images.transpose(1, 2, 3, 0))
-    return np.moveaxis(out, 2, -1).reshape(-1, out.shape[2])
+    out, _ = layer.init_with_output(KEY, images)
+    return out.reshape(-1, out.shape[-1])
 
 
 def test_whitening_gives_the_leading_components_in_both_signs():
     images = smooth_images(50, 8, 8, 3)
     ours, negatives = np.split(whitened(images, components=5), 2, axis=1)
-    patches = images.reshape(50, 4, 2, 4, 2, 3).transpose(1, 3, 0, 2, 4, 5).reshape(-1, 12)
+    patches = images.reshape(50, 4, 2, 4, 2, 3).transpose(0, 1, 3, 2, 4, 5).reshape(-1, 12)
     leading = np.linalg.svd(patches - patches.mean(0), full_matrices=False)[0][:, :5]
     np.testing.assert_allclose(abs(ours), abs(leading) * len(patches) ** 0.5, atol=0.01)
     np.testing.assert_allclose(negatives, -ours, atol=1e-6)

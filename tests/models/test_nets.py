@@ -47,25 +47,23 @@ def test_the_smallest_image_works_and_a_smaller_one_is_refused(net, side):
 @pytest.fixture(scope="module")
 def cifar():
     images = np.random.default_rng(0).normal(size=(3, 32, 32, 3)).astype(np.float32)
-    return images, jax.jit(lambda: nn.unbox(CifarCNN(10).init(KEY, images, train=False)))()[
-        "params"
-    ]
+    return images, jax.jit(lambda: CifarCNN(10).init(KEY, images, train=False))()["params"]
 
 
-def test_cifar_net_equals_one_of_stock_layers(cifar):
+def test_cifar_net_equals_its_formula(cifar):
     images, params = cifar
 
     def conv(x, name):
-        layout = "NHWC", "OHWI", "NHWC"
+        layout = "NHWC", "HWIO", "NHWC"
         kernel = params[name]["kernel"]
         return jax.lax.conv_general_dilated(x, kernel, (1, 1), "VALID", dimension_numbers=layout)
 
     x = nn.relu(conv(images, "conv1"))
     x = nn.max_pool(nn.relu(conv(x, "conv2")), (2, 2), (2, 2))
     x = nn.max_pool(nn.relu(conv(x, "conv3")), (2, 2), (2, 2))
-    x = nn.tanh(x.transpose(0, 3, 1, 2).reshape(3, -1) @ params["hidden"]["kernel"].T)
+    x = nn.tanh(x.reshape(3, -1) @ params["hidden"]["kernel"])
     logits = jax.jit(lambda: CifarCNN(10).apply({"params": params}, images, train=False))()
-    np.testing.assert_allclose(logits, x @ params["output"]["kernel"].T, atol=1e-3)
+    np.testing.assert_allclose(logits, x @ params["output"]["kernel"], atol=1e-3)
 
 
 def test_cifar_net_starts_as_keras_did_in_2015(cifar):

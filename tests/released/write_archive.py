@@ -1,8 +1,9 @@
 """Write the trial folders that every later release must open, with the installed warpsweep.
 
     python tests/released/write_archive.py tests/released/format-N.tar.xz
+    python tests/released/write_archive.py tests/released/format-N-colour.tar.xz
 
-Run it once for each format, with the release that writes it. format-1.tar.xz is from ca52d5f.
+Run them once for each format, with the release that writes it. Format 1's are from ca52d5f.
 """
 
 import json
@@ -17,8 +18,9 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
+IS_COLOUR = sys.argv[-1].endswith("-colour.tar.xz")
 # Trials record absolute paths. The tests put their own folder in this one's place.
-HOME = Path("/tmp/warpsweep-released")
+HOME = Path("/tmp/warpsweep-colour" if IS_COLOUR else "/tmp/warpsweep-released")
 NET = """\
 from flax import linen as nn
 
@@ -59,6 +61,45 @@ GRID = (
     *("-m", *BANDS, "train.epochs=120", "model.channels=[2,3]", "model.hidden=6"),
     *("model.dropout=0,0.2", "seed=0,1", "hydra.launcher.checkpoint_seconds=0.2"),
 )
+
+# Its own layers have square kernels, and the names that the built-in nets use.
+MIXED_NET = """\
+from flax import linen as nn
+
+from warpsweep.models import SimardCNN
+
+
+class Head(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return nn.Dense(3, name="output")(nn.tanh(nn.Dense(3, name="hidden")(x)))
+
+
+class Subclass(SimardCNN):
+    @nn.compact
+    def __call__(self, x, *, train):
+        return Head(name="head")(super().__call__(x, train=train))
+
+
+class Container(nn.Module):
+    num_classes: int
+
+    @nn.compact
+    def __call__(self, x, *, train):
+        x = nn.Conv(3, (3, 3), name="conv1")(x)
+        x = SimardCNN(3, (2, 3), 4, name="body")(x, train=train)
+        return nn.Dense(self.num_classes, name="output")(x)
+"""
+NARROW = "model.channels=[2,3]", "model.hidden=3"
+COLOUR_TRIALS = {
+    "simard_cnn": (*NARROW, "optimizer=muon"),
+    "simard_mlp": (*MLP, "train.averaging=0.5"),
+    "cifar_cnn": ("model=cifar_cnn", "model.channels=[3,3,3]", "model.hidden=6", "optimizer=sgd"),
+    "modern_cnn": ("model=modern_cnn", "model.channels=[4,4]", "optimizer=muon"),
+    "subclass": ("model=custom", "model._target_=mixed_net.Subclass", *NARROW),
+    "container": ("model=custom", "model._target_=mixed_net.Container", "optimizer=muon"),
+    "container_adamw": ("model=custom", "model._target_=mixed_net.Container"),
+}
 
 
 def write_images():
@@ -101,8 +142,26 @@ def interrupt(words, folder, trial):
     assert process.wait() == 130
 
 
-def main():
-    HOME.mkdir()
+def write_colour_trials():
+    """NAME/0 has one step on oblong colour images, and NAME/1 has that step and two more."""
+    rng = np.random.default_rng(0)
+    for label in range(3):
+        (folder := HOME / "colours" / str(label)).mkdir(parents=True)
+        for number in range(10):
+            image = rng.integers(0, 5, (20, 24, 3), np.uint8) * 40
+            image[..., label] += 30
+            Image.fromarray(image).save(folder / f"{number}.png")
+    (HOME / "mixed_net.py").write_text(MIXED_NET)
+    shared = "-m", "data=folder", "data.path=colours", "train.batch_size=18", "train.epochs=1,3"
+    shared += "optimizer.schedule=constant", "augment=none", "wandb.mode=disabled"
+    expected = {}
+    for name, words in COLOUR_TRIALS.items():
+        run("train", *shared, *words, "hydra.launcher.workers=1", f"hydra.sweep.dir={name}")
+        expected[name] = json.loads(run("predict", f"{name}/1", "--images", "colours", "--json"))
+    return expected
+
+
+def write_trials():
     write_images()
     (HOME / "released_net.py").write_text(NET)
     quiet = "wandb.mode=disabled"
@@ -118,6 +177,12 @@ def main():
     run("train", *GRID, quiet, "hydra.sweep.dir=undisturbed")
     for result in sorted(HOME.glob("undisturbed/*/result.json")):
         expected["resumed"][result.parent.name] = json.loads(result.read_text())
+    return expected
+
+
+def main():
+    HOME.mkdir()
+    expected = write_colour_trials() if IS_COLOUR else write_trials()
     (HOME / "expected.json").write_text(json.dumps(expected))
 
     for folder in ("undisturbed", "__pycache__"):

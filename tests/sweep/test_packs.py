@@ -70,7 +70,7 @@ def test_what_a_pack_takes_from_its_first_trial_is_in_both_keys(configure, chang
 def capacity(platform, gpus, memory):
     machine = Machine(platform, platform, gpus, memory, versions={})
     workers, vectorize, sizes, _ = plan_capacity(
-        {"": Program("key", (), {}, False, 10, 90)}, machine, 8, Resources()
+        {"": Program("key", (), False, 10, 90)}, machine, 8, Resources()
     )
     return workers, vectorize, sizes["key"]
 

@@ -9,6 +9,7 @@ import optax
 import pytest
 
 from warpsweep.data import fit_preprocessor, load_dataset
+from warpsweep.models.dropout import traceable_dropout
 from warpsweep.randomness import Purpose, key_for
 from warpsweep.training import engines
 from warpsweep.training.batches import settings_of
@@ -69,7 +70,8 @@ def plain_loop(setup):
     def step(variables, momentum, x, y, weights, key):
         def loss(params):
             own = variables | {"params": params}
-            logits, new = net.apply(own, x, train=True, rngs={"dropout": key}, mutable=True)
+            with traceable_dropout():  # For the same masks.
+                logits, new = net.apply(own, x, train=True, rngs={"dropout": key}, mutable=True)
             losses = optax.softmax_cross_entropy_with_integer_labels(logits, y)
             return (losses * weights).mean(), new
 
@@ -100,7 +102,10 @@ def test_weights_statistics_and_scores_equal_a_plain_loops(setup, plain_loop, en
     np.testing.assert_allclose(scores.confidence, confidence, atol=1e-5)
 
 
-def test_stock_layers_stay_out_of_the_compiled_loop(setup, monkeypatch):
-    trainer, _, feed = setup
+def test_only_the_pass_lets_stock_layers_into_the_compiled_loop(setup, make_trainer, monkeypatch):
+    trainer, data, feed = setup
+    as_written = trainer.config.with_values({"train.fast_pass": False})
+    native, _ = make_trainer(as_written, data.train.images.shape)
+    assert not trainer.program.has_convolution
     monkeypatch.delattr(engines, "_train_steps")
-    assert one_epoch(LoopEngine, trainer, feed).states()[0].step == STEPS
+    assert one_epoch(LoopEngine, native, feed).states()[0].step == STEPS

@@ -1,12 +1,9 @@
 import jax
 import numpy as np
 import pytest
-from flax import linen as nn
 
 from warpsweep.data import Preprocessor, Split
 from warpsweep.models import CifarCNN, ModernCNN, SimardCNN
-from warpsweep.models.build import find_kernels
-from warpsweep.models.layers import outputs_first
 from warpsweep.training.evaluation import first_filters, score_split
 from warpsweep.training.scorer import Scores
 
@@ -38,21 +35,15 @@ def test_every_example_is_scored_once_and_in_order(count):
 @pytest.mark.parametrize(
     ("layer", "store"),
     [
-        ("conv1", lambda filters: filters),
-        ("hidden", lambda filters: filters.transpose(0, 3, 1, 2).reshape(len(filters), -1)),
         ("Conv_0", lambda filters: filters.transpose(1, 2, 3, 0)),
         ("Dense_0", lambda filters: filters.reshape(len(filters), -1).T),
     ],
 )
-def test_filters_are_found_in_built_in_and_stock_layouts(layer, store, channels):
+def test_filters_are_found_in_convolutions_and_dense_layers(layer, store, channels):
     count = 3 if "onv" in layer else 25 * channels  # Either makes the kernel's shape ambiguous.
     filters = np.random.default_rng(0).random((count, 5, 5, channels), np.float32)
     params = {"Block_0": {"kernel": np.ones((3, 3, 8, 8))}, layer: {"kernel": store(filters)}}
-    if layer.islower():
-        params[layer]["kernel"] = outputs_first(lambda *_: store(filters))(
-            None, store(filters).shape
-        )
-    found = first_filters(nn.unbox(params), find_kernels(params, 10), (5, 5, channels))
+    found = first_filters(params, (5, 5, channels))
     np.testing.assert_array_equal(found, filters[:64])
 
 
@@ -64,6 +55,4 @@ def test_a_later_3x3_kernel_is_not_taken_for_one_on_three_colours(net, shape):
     images = np.zeros((1, 16, 16, 3), np.float32)
     shapes = jax.eval_shape(lambda: net(10).init(jax.random.key(0), images, train=False))
     variables = jax.tree.map(lambda leaf: np.zeros(leaf.shape), shapes)
-    assert (
-        first_filters(nn.unbox(variables), find_kernels(variables, 10), (16, 16, 3)).shape == shape
-    )
+    assert first_filters(variables, (16, 16, 3)).shape == shape

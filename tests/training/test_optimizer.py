@@ -5,8 +5,7 @@ import numpy as np
 import optax
 import pytest
 
-from warpsweep.models.build import find_kernels
-from warpsweep.models.layers import CLASSES, OUTPUTS, outputs_first
+from warpsweep.models import CifarCNN, ModernCNN, SimardCNN, SimardMLP
 from warpsweep.training.optimizing import Optimizer
 
 STEPS = np.array([0, 9, 10, 19, 20, 39])
@@ -68,26 +67,15 @@ def test_adamw(configure, b2, eps):
     assert descend(config) == pytest.approx((expected(0.5), expected(0)), rel=1e-4)
 
 
-@pytest.mark.parametrize("output_axis", [0, -1])
-def test_muon_orthogonalises_hidden_kernels_and_leaves_the_rest_to_adam(configure, output_axis):
+def test_muon_orthogonalises_hidden_kernels_and_leaves_the_rest_to_adam(configure):
     settings = "lr=0.5", "adam_lr=0.02", "weight_decay=0.1", "nesterov=false"
     config = configure("optimizer=muon", "train.epochs=2", *(f"optimizer.{s}" for s in settings))
     rng = np.random.default_rng(0)
     shapes = {"conv": (3, 2, 2, 5), "hidden": (4, 6), "output": (3, 4), "bias": (4,)}
-    if output_axis == 0:
-        shapes["hidden"] = (3, 6)  # As many units as classes, which a built-in net may have.
     grads = {name: rng.normal(size=shape).astype(np.float32) for name, shape in shapes.items()}
-    stored = {name: np.moveaxis(grad, 0, output_axis) for name, grad in grads.items()}
+    stored = {name: np.moveaxis(grad, 0, -1) for name, grad in grads.items()}
     params = {name: np.ones_like(grad) for name, grad in stored.items()}
-    boxed = {
-        name: outputs_first(lambda *_, p=p: p, CLASSES if name == "output" else OUTPUTS)(
-            None, p.shape
-        )
-        if output_axis == 0 and p.ndim > 1
-        else p
-        for name, p in params.items()
-    }
-    optimizer = Optimizer.of(config, 1, params, find_kernels({"params": boxed}, num_classes=3))
+    optimizer = Optimizer.of(config, 1, params, num_classes=3)
     after, *_ = optimizer.step(1, stored, optimizer.init(params), params)
     updates = jax.tree.map(np.subtract, after, params)
 
@@ -100,7 +88,23 @@ def test_muon_orthogonalises_hidden_kernels_and_leaves_the_rest_to_adam(configur
             for _ in range(3):
                 values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
             expected = -0.25 * (((left * values) @ right).reshape(grad.shape) + 0.1)
-        np.testing.assert_allclose(np.moveaxis(updates[name], output_axis, 0), expected, atol=1e-4)
+        np.testing.assert_allclose(np.moveaxis(updates[name], -1, 0), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("net", "hidden"),
+    [
+        (SimardMLP(3, hidden=3), {"hidden"}),
+        (SimardCNN(3, (3, 3), hidden=3), {"conv1", "conv2", "hidden"}),
+        (CifarCNN(3, (3, 3, 3), hidden=3), {"conv1", "conv2", "conv3", "hidden"}),
+        (ModernCNN(3, (3,)), {"conv1a", "conv1b"}),
+    ],
+)
+def test_a_layer_as_wide_as_the_classes_is_still_hidden(configure, net, hidden):
+    images = np.zeros((1, 16, 16, 3), np.float32)
+    params = jax.eval_shape(lambda: net.init(jax.random.key(0), images, train=False))["params"]
+    axes = Optimizer.of(configure(), 1, {"body": params}, num_classes=3).hidden_axes["body"]
+    assert {path[0].key for path, _ in jax.tree.leaves_with_path(axes)} == hidden
 
 
 def test_warm_up_matches_optax(configure):

@@ -52,7 +52,7 @@ class TrainedTrial:
         from warpsweep.training.prediction import class_probabilities
         from warpsweep.training.scorer import scored_variables
 
-        variables = scored_variables(load_checkpoint(self.folder))
+        variables = scored_variables(load_checkpoint(self.folder, config=self.config))
         preprocessor = self.folder.read_preprocessor()
         return class_probabilities(self.config, len(self.classes), variables, preprocessor, images)
 

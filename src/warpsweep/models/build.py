@@ -1,9 +1,7 @@
 """A Linen or NNX module as two pure functions, and the contract that every module must keep."""
 
 import inspect
-import math
 import sys
-from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple, Protocol
 
@@ -12,10 +10,10 @@ from flax import linen as nn
 
 from warpsweep.config import ModelConfig
 from warpsweep.errors import InputError
-from warpsweep.models.layers import CLASSES, OUTPUTS, activation
+from warpsweep.models.dropout import traceable_dropout
+from warpsweep.models.layers import activation
 
 Variables = dict[str, Any]  # By collection: `params`, `batch_stats` and any others.
-Kernels = dict[str, tuple[int, bool]]  # By path: its outputs' axis, and whether it is the last.
 
 # For a module that declares one of these with no default, when the config has no value either.
 _FALLBACKS = {"activation": "relu", "dropout": 0.0}
@@ -23,7 +21,7 @@ _FALLBACKS = {"activation": "relu", "dropout": 0.0}
 
 class Network(Protocol):
     def init(self, key: jax.Array, images: jax.Array) -> Variables:
-        """Parameters may be boxed with their axes' names."""
+        """Bare arrays, whatever boxes the module keeps them in."""
 
     def apply(
         self, variables: Variables, images: jax.Array, key: jax.Array | None
@@ -73,46 +71,27 @@ class _Linen(NamedTuple):
     module: nn.Module
 
     def init(self, key: jax.Array, images: jax.Array) -> Variables:
-        return dict(self.module.init(key, images, train=False))
+        with traceable_dropout():
+            return dict(nn.unbox(self.module.init(key, images, train=False)))
 
     def apply(
         self, variables: Variables, images: jax.Array, key: jax.Array | None
     ) -> tuple[Any, Variables]:
-        if key is None:
-            return self.module.apply(variables, images, train=False), {}
-        # Flax takes a stream that it is not given, such as drop_path, from `params`.
-        rngs = {"dropout": key, "params": jax.random.fold_in(key, 1)}
-        output, changed = self.module.apply(
-            variables, images, train=True, rngs=rngs, mutable=["batch_stats"]
-        )
+        with traceable_dropout():
+            if key is None:
+                return self.module.apply(variables, images, train=False), {}
+            # Flax takes a stream that it is not given, such as drop_path, from `params`.
+            rngs = {"dropout": key, "params": jax.random.fold_in(key, 1)}
+            output, changed = self.module.apply(
+                variables, images, train=True, rngs=rngs, mutable=["batch_stats"]
+            )
         return output, dict(changed)
 
 
-def find_kernels(variables: Variables, num_classes: int) -> Kernels:
-    """Flax keeps a kernel's outputs last, unless its layer names the axes otherwise."""
-
-    def is_boxed(leaf: Any) -> bool:
-        return isinstance(leaf, nn.meta.AxisMetadata)
-
-    kernels = {}
-    for path, leaf in jax.tree.leaves_with_path(variables, is_boxed):
-        shape, names = (leaf.value if is_boxed(leaf) else leaf).shape, getattr(leaf, "names", ())
-        if named := [axis for axis, name in enumerate(names) if name in (OUTPUTS, CLASSES)]:
-            kernels[jax.tree_util.keystr(path)] = named[0], CLASSES in names
-        elif len(shape) > 1:
-            is_dense = math.prod(shape[:-2]) == 1  # Or a 1x1 convolution.
-            is_last = is_dense and shape[-1] == num_classes
-            kernels[jax.tree_util.keystr(path)] = len(shape) - 1, is_last
-    return kernels
+def name_of(path: Any) -> str:
+    """Of a place in a tree, such as `conv1/kernel`."""
+    return jax.tree_util.keystr(path, simple=True, separator="/")
 
 
-def map_kernels(
-    function: Callable[[Any, int | None, bool], Any], variables: Variables, kernels: Kernels
-) -> Any:
-    """Over every array, with its entry in `kernels`, or else None and False."""
-    return jax.tree.map_with_path(
-        lambda path, array: function(
-            array, *kernels.get(jax.tree_util.keystr(path), (None, False))
-        ),
-        variables,
-    )
+def leaves_by_name(tree: Any) -> dict[str, Any]:
+    return {name_of(path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}

@@ -8,15 +8,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 
 from warpsweep.config.types import Activation, Count
-from warpsweep.models.layers import (
-    Conv,
-    Dense,
-    Dropout,
-    activation,
-    batch_last,
-    check_fit,
-    max_pool,
-)
+from warpsweep.models.layers import activation, check_fit, filter_by_filter, small_normal
 
 
 class CifarCNN(nn.Module):
@@ -33,14 +25,15 @@ class CifarCNN(nn.Module):
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
         check_fit(x, self.channels, convolutions=3, smallest_side=16)
         act = activation(self.activation)
-        conv = partial(Conv, kernel_init=_keras_2015_glorot)
-        drop = partial(Dropout(self.dropout), train=train)
-        x = batch_last(x)
-        x = drop(act(conv(self.channels[0], size=5, name="conv1")(x)))
-        x = drop(max_pool(act(conv(self.channels[1], size=5, name="conv2")(x))))
-        x = drop(max_pool(act(conv(self.channels[2], size=3, name="conv3")(x))))
-        x = activation(self.hidden_activation)(Dense(self.hidden, name="hidden")(x))
-        return Dense(self.num_classes, name="output")(x).T
+        conv = partial(nn.Conv, padding="VALID", kernel_init=filter_by_filter(_keras_2015_glorot))
+        pool = partial(nn.max_pool, window_shape=(2, 2), strides=(2, 2))
+        drop = nn.Dropout(self.dropout, deterministic=not train)
+        x = drop(act(conv(self.channels[0], (5, 5), name="conv1")(x)))
+        x = drop(pool(act(conv(self.channels[1], (5, 5), name="conv2")(x))))
+        x = drop(pool(act(conv(self.channels[2], (3, 3), name="conv3")(x))))
+        hidden = nn.Dense(self.hidden, kernel_init=small_normal(x.shape[-1]), name="hidden")
+        x = activation(self.hidden_activation)(hidden(x.reshape(len(x), -1)))
+        return nn.Dense(self.num_classes, kernel_init=small_normal(), name="output")(x)
 
 
 def _keras_2015_glorot(key: jax.Array, shape: tuple[int, ...]) -> jax.Array:

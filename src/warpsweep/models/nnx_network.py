@@ -1,13 +1,14 @@
 """An NNX module as pure functions. It is imported only once a user's module has imported NNX."""
 
 import inspect
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 import jax
 from flax import nnx
 
 from warpsweep.models.build import Variables
+from warpsweep.models.dropout import drop
 
 _COLLECTIONS = {"params": nnx.Param, "batch_stats": nnx.BatchStat, "state": ...}
 
@@ -47,11 +48,46 @@ class NnxNetwork(NamedTuple):
         return output, {name: {p: now[name][p] for p in variables[name]} for name in changing}
 
     def _module(self, key: jax.Array) -> Any:
-        return self.build(**({"rngs": nnx.Rngs(key)} if "rngs" in self.build.keywords else {}))
+        module = self.build(**({"rngs": nnx.Rngs(key)} if "rngs" in self.build.keywords else {}))
+        for layer in _dropouts(module).values():  # NNX has no interceptors.
+            object.__setattr__(layer, "__class__", _traceable(layer.__class__))
+        return module
+
+
+class _Dropout(nnx.Dropout):
+    """Its rate may be traced."""
+
+    def __call__(
+        self, inputs: Any, *, deterministic: bool | None = None, rngs: Any = None
+    ) -> jax.Array:
+        is_off = self.deterministic if deterministic is None else deterministic
+        source = self.rngs if rngs is None else rngs
+
+        def next_key() -> Any:
+            stream = source[self.rng_collection] if isinstance(source, nnx.Rngs) else source
+            return stream() if callable(stream) else stream
+
+        if is_off is None or (source is None and not is_off):  # Flax says what is missing.
+            return super().__call__(inputs, deterministic=deterministic, rngs=rngs)
+        return inputs if is_off else drop(inputs, self.rate, self.broadcast_dims, next_key)
+
+
+@cache
+def _traceable(kind: type) -> type:
+    """A subclass's own methods come first."""
+    if issubclass(_Dropout, kind):
+        return _Dropout
+    return kind if issubclass(kind, _Dropout) else type(kind.__name__, (kind, _Dropout), {})
+
+
+def _dropouts(module: nnx.Module) -> dict[Any, Any]:
+    return {path: node for path, node in nnx.iter_graph(module) if isinstance(node, nnx.Dropout)}
 
 
 def _variables(module: nnx.Module) -> Variables:
-    _, *states = nnx.state(module, nnx.RngState, *_COLLECTIONS.values())
+    rates = {(*path, "rate") for path in _dropouts(module)}  # A traced one is an array.
+    left_out = nnx.Any(nnx.RngState, lambda path, _: path in rates)
+    _, *states = nnx.state(module, left_out, *_COLLECTIONS.values())
     flat = [
         {"/".join(map(str, path)): _array(leaf) for path, leaf in nnx.to_flat_state(state)}
         for state in states

@@ -1,10 +1,13 @@
 """The two nets of Simard, Steinkraus and Platt (ICDAR 2003)."""
 
+from functools import partial
+
 import jax
+import jax.numpy as jnp
 from flax import linen as nn
 
 from warpsweep.config.types import Count
-from warpsweep.models.layers import Conv, Dense, Dropout, activation, batch_last, check_fit
+from warpsweep.models.layers import activation, check_fit, small_normal
 
 
 class SimardCNN(nn.Module):
@@ -20,13 +23,13 @@ class SimardCNN(nn.Module):
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
         check_fit(x, self.channels, convolutions=2, smallest_side=10)
         act = activation(self.activation)
-        extend = _to_fit_strides(*x.shape[1:3])
-        x = batch_last(x)
-        x = act(Conv(self.channels[0], size=5, stride=2, extend=extend, name="conv1")(x))
-        x = act(Conv(self.channels[1], size=5, stride=2, name="conv2")(x))
-        x = act(Dense(self.hidden, name="hidden")(x))
-        x = Dropout(self.dropout)(x, train=train)
-        return Dense(self.num_classes, name="output")(x).T
+        conv = partial(nn.Conv, strides=2, padding="VALID", kernel_init=small_normal())
+        x = act(conv(self.channels[0], (5, 5), name="conv1")(_grown_to_fit_strides(x)))
+        x = act(conv(self.channels[1], (5, 5), name="conv2")(x))
+        hidden = nn.Dense(self.hidden, kernel_init=small_normal(x.shape[-1]), name="hidden")
+        x = act(hidden(x.reshape(len(x), -1)))
+        x = nn.Dropout(self.dropout, deterministic=not train)(x)
+        return nn.Dense(self.num_classes, kernel_init=small_normal(), name="output")(x)
 
 
 class SimardMLP(nn.Module):
@@ -39,11 +42,13 @@ class SimardMLP(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array, *, train: bool) -> jax.Array:
-        x = activation(self.activation)(Dense(self.hidden, name="hidden")(batch_last(x)))
-        x = Dropout(self.dropout)(x, train=train)
-        return Dense(self.num_classes, name="output")(x).T
+        hidden = nn.Dense(self.hidden, kernel_init=small_normal(x.shape[-1]), name="hidden")
+        x = activation(self.activation)(hidden(x.reshape(len(x), -1)))
+        x = nn.Dropout(self.dropout, deterministic=not train)(x)
+        return nn.Dense(self.num_classes, kernel_init=small_normal(), name="output")(x)
 
 
-def _to_fit_strides(height: int, width: int) -> tuple[int, int]:
-    """What grows each side to 4n + 1, as the paper grows 28 to 29, so that no pixel is missed."""
-    return (1 - height) % 4, (1 - width) % 4
+def _grown_to_fit_strides(images: jax.Array) -> jax.Array:
+    """Each side grows to 4n + 1, as the paper grows 28 to 29, so that no pixel is missed."""
+    extra = [(0, (1 - side) % 4) for side in images.shape[1:3]]
+    return jnp.pad(images, [(0, 0), *extra, (0, 0)], mode="edge")

@@ -1,13 +1,8 @@
-"""A frozen first layer that decorrelates patches, on (height, width, channels, batch) arrays."""
-
-import math
-from typing import Any
+"""A frozen first convolution that decorrelates patches."""
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
-
-from warpsweep.models.layers import OUTPUTS
 
 # Added to each direction's variance, as a share of their mean, so that noise is not blown up.
 _VARIANCE_FLOOR = 5e-4
@@ -26,36 +21,32 @@ class PatchWhitening(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        patches = _patches(x, self.size, self.stride)
+        window, strides = (self.size, self.size), (self.stride, self.stride)
+        edges = jax.lax.padtype_to_pads(x.shape[1:3], window, strides, "SAME")
+        x = jnp.pad(x, [(0, 0), *edges, (0, 0)], mode="edge")
         if self.components is None:
-            return jnp.concatenate([patches, -patches], axis=2)
-        fitted = self.variable("frozen", "projection", self._fit, patches).value
-        filters = fitted["kernel"].reshape(-1, patches.shape[2])
-        stacked = jnp.broadcast_to(filters, (*patches.shape[:2], *filters.shape))
-        whitened: jax.Array = stacked @ patches + fitted["bias"][:, None]
+            patches = self._patches(x)
+            return jnp.concatenate([patches, -patches], axis=-1)
+        fitted = self.variable("frozen", "projection", self._fit, x).value
+        whitened: jax.Array = self._convolve(x, fitted["kernel"]) + fitted["bias"]
         return whitened
 
-    def _fit(self, patches: jax.Array) -> dict[str, Any]:
-        rows = patches.mT.reshape(-1, patches.shape[2])
+    def _convolve(self, x: jax.Array, kernel: jax.Array) -> jax.Array:
+        strides, layout = (self.stride, self.stride), ("NHWC", "HWIO", "NHWC")
+        return jax.lax.conv_general_dilated(x, kernel, strides, "VALID", dimension_numbers=layout)
+
+    def _patches(self, x: jax.Array) -> jax.Array:
+        identity = jnp.eye(self.size**2 * x.shape[-1], dtype=x.dtype)
+        return self._convolve(x, identity.reshape(self.size, self.size, x.shape[-1], -1))
+
+    def _fit(self, x: jax.Array) -> dict[str, jax.Array]:
+        rows = jax.lax.collapse(self._patches(x), 0, 3)
         mean = rows.mean(axis=0)
         covariance = jnp.matmul((rows - mean).T, rows - mean, precision="highest") / len(rows)
         variances, directions = jnp.linalg.eigh(covariance)
         floor = _VARIANCE_FLOOR * variances.mean() + 1e-12  # Blank images have no variance at all.
         scaled = directions / jnp.sqrt(jnp.maximum(variances, 0) + floor)
-        leading = scaled.T[::-1][: self.components]
-        filters = jnp.vstack([leading, -leading])
-        kernel = filters.reshape(len(filters), self.size, self.size, -1)
-        return {
-            "kernel": nn.Partitioned(kernel, (OUTPUTS, None, None, None)),
-            "bias": -filters @ mean,
-        }
-
-
-def _patches(x: jax.Array, size: int, stride: int) -> jax.Array:
-    """One patch for every `stride` pixels, with the edges repeated as far as that takes."""
-    counts = [math.ceil(side / stride) for side in x.shape[:2]]
-    height, width = spans = [(count - 1) * stride + 1 for count in counts]
-    extra = [span + size - 1 - side for span, side in zip(spans, x.shape, strict=False)]
-    x = jnp.pad(x, [*((n // 2, n - n // 2) for n in extra), (0, 0), (0, 0)], "edge")
-    rows = jnp.concatenate([x[:, at : at + width : stride] for at in range(size)], axis=2)
-    return jnp.concatenate([rows[at : at + height : stride] for at in range(size)], axis=2)
+        leading = scaled[:, ::-1][:, : self.components]
+        filters = jnp.hstack([leading, -leading])
+        kernel = filters.reshape(self.size, self.size, x.shape[-1], -1)
+        return {"kernel": kernel, "bias": -mean @ filters}

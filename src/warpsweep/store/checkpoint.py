@@ -4,7 +4,10 @@ import hashlib
 import logging
 import shutil
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -12,7 +15,12 @@ import numpy as np
 import orbax.checkpoint as ocp
 
 from warpsweep.cache import utf8_alias
+from warpsweep.config import Config
 from warpsweep.errors import InputError
+from warpsweep.models.build import leaves_by_name, name_of
+from warpsweep.store.code import with_saved_code
+from warpsweep.store.layouts import MAY_BE_NEW, with_outputs_last
+from warpsweep.store.result import FORMAT
 from warpsweep.store.trial import TrialFolder
 
 
@@ -28,13 +36,17 @@ _report_unraisable, sys.unraisablehook = sys.unraisablehook, _unless_left_over
 
 
 def save_checkpoint(folder: TrialFolder, step: int, state: Any) -> None:
-    """The checkpoint before is removed only once this one is whole."""
+    """The checkpoint before is removed only once this one is whole.
+
+    It holds its own format, since a resumed trial's other files may be of an earlier or later one.
+    """
+    fields = (state if isinstance(state, dict) else state._asdict()) | {"format": FORMAT}
     path = utf8_alias(folder.path) / folder.checkpoint.name / str(step)
     try:
         if not path.exists():
             folder.sync_metrics()
             with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
-                checkpointer.save(path, jax.tree.map(_plain, state))
+                checkpointer.save(path, jax.tree.map(_plain, fields))
     finally:
         _remove_all_but_latest(folder)
 
@@ -47,35 +59,48 @@ def _remove_all_but_latest(folder: TrialFolder) -> None:
             shutil.rmtree(path, ignore_errors=True)
 
 
-def load_checkpoint(folder: TrialFolder, like: Any = None) -> Any:
+def load_checkpoint(folder: TrialFolder, like: Any = None, config: Config | None = None) -> Any:
     """The latest state, as NumPy arrays: in the structure of `like`, or else in dicts and lists.
 
     Arrays are found by their paths, so those that only an earlier format had are passed over.
+    `config` has the code that will use them, if that is not the trial's own.
     """
     if not (steps := folder.checkpoint_steps()):
         raise InputError(f"{folder.path} has no checkpoint")
     path = folder.checkpoint.absolute() / str(steps[-1])
+    with _reading(path), ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+        stored = checkpointer.restore(utf8_alias(path))
+    if (version := stored.pop("format", 2)) > FORMAT:
+        raise InputError(f"{path} is from a newer warpsweep")
+    fresh = {}
+    if version < 3:
+        model = (config or with_saved_code(folder.path, folder.read_config())).model
+        if not (state := folder.read_state()) or state.image_shape is None:
+            raise InputError(f"{folder.path} has no record of its images' shape")
+        with _reading(path):
+            stored = with_outputs_last(stored, model, len(state.class_names), state.image_shape)
+        fresh = {name: one for name, one in leaves_by_name(like).items() if MAY_BE_NEW.match(name)}
+    with _reading(path):
+        fitted = partial(_fitted, fresh | leaves_by_name(stored))
+        return stored if like is None else jax.tree.map_with_path(fitted, like)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
     try:
-        with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
-            stored = checkpointer.restore(utf8_alias(path))
-        arrays = {_name(place): array for place, array in jax.tree.leaves_with_path(stored)}
-        return stored if like is None else jax.tree.map_with_path(partial(_fitted, arrays), like)
+        yield
     except Exception as error:  # Orbax passes on the errors of several libraries.
         cause = str(error).partition("\n")[0]
         raise InputError(f"{path} is damaged, or does not fit the model: {cause}") from error
 
 
 def _fitted(arrays: dict[str, Any], place: Any, like: Any) -> Any:
-    array: Any = np.asarray(arrays[_name(place)])
+    array: Any = np.asarray(arrays[name_of(place)])
     if array.shape != _plain(like).shape:
-        raise ValueError(f"{_name(place)} has the shape {array.shape}, not {like.shape}")
+        raise ValueError(f"{name_of(place)} has the shape {array.shape}, not {like.shape}")
     return (
         jax.random.wrap_key_data(array, impl=jax.random.key_impl(like)) if _is_key(like) else array
     )
-
-
-def _name(place: Any) -> str:
-    return jax.tree_util.keystr(place, simple=True, separator="/")
 
 
 def _is_key(array: Any) -> bool:

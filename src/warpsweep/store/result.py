@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Final, Literal, Self
 
 from pydantic import BaseModel, Field
+
+FORMAT: Final = 3
 
 
 class Result(BaseModel, allow_inf_nan=False, extra="allow"):
     """What is known of a trial. It goes into result.json once the trial has ended."""
 
     __pydantic_extra__: dict[str, float | None] = Field(init=False)  # val_NAME and test_NAME.
-    format: Literal[1, 2] = 2
+    format: Literal[1, 2, 3] = FORMAT
     status: Literal["waiting", "running", "paused", "finished", "diverged", "pruned", "failed"]
     epochs: int = Field(ge=0)
     val_accuracy: float | None = None

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from warpsweep.config import Component, Config
 from warpsweep.data import Preprocessor, Split
-from warpsweep.models.build import Kernels, Variables, map_kernels
+from warpsweep.models.build import Variables
 from warpsweep.training.batches import network_input
 from warpsweep.training.engines import Engine
 from warpsweep.training.scorer import Scores, measure
@@ -129,22 +129,10 @@ def evaluation_arrays(scores: Scores, val: Split) -> dict[str, NDArray[Any]]:
     }
 
 
-def first_filters(
-    variables: Variables, kernels: Kernels, image_shape: tuple[int, ...]
-) -> NDArray[Any]:
+def first_filters(variables: Variables, image_shape: tuple[int, ...]) -> NDArray[Any]:
     """Up to 64 filters, as (count, H, W, C), of the first kernel that fits images."""
-    height, width, channels = image_shape
-    convolutions, dense = [], []
-
-    def consider(array: Any, axis: int | None, _: bool) -> None:
-        kernel: Any = np.moveaxis(array, axis, 0) if axis is not None else np.zeros(0)
-        if kernel.ndim == 4 and kernel.shape[3] == channels:
-            convolutions.append(kernel)
-        elif kernel.shape[1:] == (height * width * channels,) and axis == 0:
-            # A layer that keeps its outputs first keeps an image's channels first too.
-            dense.append(kernel.reshape(-1, channels, height, width).transpose(0, 2, 3, 1))
-        elif kernel.shape[1:] == (height * width * channels,):
-            dense.append(kernel.reshape(-1, *image_shape))
-
-    map_kernels(consider, variables, kernels)
+    kernels = [np.moveaxis(one, -1, 0) for one in jax.tree.leaves(variables) if np.ndim(one) > 1]
+    convolutions = [one for one in kernels if one.shape[3:] == image_shape[2:]]
+    pixels = (math.prod(image_shape),)
+    dense = [one.reshape(-1, *image_shape) for one in kernels if one.shape[1:] == pixels]
     return np.asarray([*convolutions, *dense, np.zeros((0, *image_shape))][0][:64], np.float32)

@@ -180,7 +180,7 @@ class PackLoop:
                 scores |= self._summarise(trial, test[trial], "test")
             elif is_last:
                 scores |= {f"test_{name}": np.nan for name in val[trial].metrics}
-            evaluation = self._evaluation(trial, state, val[trial]) if is_last else None
+            evaluation = self._evaluation(state, val[trial]) if is_last else None
             yield Outcome(trial, self._epoch, state, False, scores, evaluation, forms[trial])
         self._repack({})
 
@@ -201,9 +201,8 @@ class PackLoop:
             for trial in self._live
         }
 
-    def _evaluation(self, trial: int, state: TrainState, val: Scores) -> dict[str, Any]:
-        kernels = self._trainers[trial].program.kernels
-        filters = first_filters(state.scored_variables, kernels, self._data.loader.image_shape)
+    def _evaluation(self, state: TrainState, val: Scores) -> dict[str, Any]:
+        filters = first_filters(state.scored_variables, self._data.loader.image_shape)
         return evaluation_arrays(val, self._dataset.val) | {"filters": filters}
 
     def _drop(self, diverged: Sequence[int]) -> Iterator[EpochEnd | Outcome]:

@@ -1,5 +1,6 @@
 """A config's optimizer, with the warm-up, schedule and clipping that go around any of them."""
 
+import math
 from inspect import Parameter
 from typing import Any, NamedTuple, Self
 
@@ -10,7 +11,7 @@ from jax.typing import ArrayLike
 
 from warpsweep.config import Config, OptimizerConfig
 from warpsweep.errors import InputError
-from warpsweep.models.build import Kernels, map_kernels
+from warpsweep.models.build import leaves_by_name, name_of
 
 
 def refuse_shadowed_keys(config: OptimizerConfig) -> None:
@@ -33,6 +34,23 @@ def _parts(state: Any, field: str) -> list[Any]:
     return [node for node in nodes if hasattr(node, field)]
 
 
+def _hidden_axes(params: Any, num_classes: int) -> Any:
+    """A dense layer with an output for each class is the last, unless `output` beside it is too."""
+    as_wide = {
+        name
+        for name, array in leaves_by_name(params).items()
+        if array.shape[-1:] == (num_classes,) and math.prod(array.shape[:-2]) == 1  # Or 1x1.
+    }
+
+    def axis(path: Any, array: Any) -> int | None:
+        name = name_of(path)
+        sibling = "/".join([*name.split("/")[:-2], "output", "kernel"])
+        is_last = name in as_wide and (name == sibling or sibling not in as_wide)
+        return None if array.ndim < 2 or is_last else array.ndim - 1
+
+    return jax.tree.map_with_path(axis, params)
+
+
 class Optimizer(NamedTuple):
     """The transformation is made anew at each step's learning rate, as `inject_hyperparams` does.
 
@@ -45,12 +63,9 @@ class Optimizer(NamedTuple):
     hidden_axes: Any  # Like the parameters: the axis of a hidden kernel's outputs, or else None.
 
     @classmethod
-    def of(cls, config: Config, steps_per_epoch: int, params: Any, kernels: Kernels) -> Self:
-        axes = map_kernels(
-            lambda _, axis, is_last: None if is_last else axis, {"params": params}, kernels
-        )
-        epochs = config.train.epochs
-        return cls(config.optimizer, steps_per_epoch * epochs, epochs, axes["params"])
+    def of(cls, config: Config, steps_per_epoch: int, params: Any, num_classes: int) -> Self:
+        epochs, axes = config.train.epochs, _hidden_axes(params, num_classes)
+        return cls(config.optimizer, steps_per_epoch * epochs, epochs, axes)
 
     def init(self, params: Any) -> Any:
         with self.config.blamed():

@@ -6,7 +6,6 @@ from typing import NamedTuple
 class Program(NamedTuple):
     key: str  # Equal for trials that share all their compiled code.
     traced: tuple[str, ...]  # The settings that reach it as arrays, by dotted key.
-    kernels: dict[str, tuple[int, bool]]  # See `models.build.find_kernels`.
     has_convolution: bool  # XLA's own, that is.
     state_bytes: int  # A trial holds these throughout,
     working_bytes: int  # and these only while its step runs. Both are estimates.

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple, Self
 import jax
 import jax.numpy as jnp
 import optax
-from flax import linen as nn
 from jax.typing import ArrayLike
 
 from warpsweep.config import Config
@@ -115,7 +114,7 @@ class Trainer:
 
     def init(self, settings: Settings, images: jax.Array, class_weights: Any = None) -> TrainState:
         config = self.config.with_values(settings)
-        collections = dict(nn.unbox(init_variables(config, self.task, images)))
+        collections = init_variables(config, self.task, images)
         params = collections.pop("params")
         totals = EpochTotals(jnp.float32(0), jnp.int32(0), jnp.float32(0))
         optimizer = self._optimizer(config, params).init(params)
@@ -216,4 +215,4 @@ class Trainer:
         return state._replace(average=optax.incremental_update(latest, state.average, weight))
 
     def _optimizer(self, config: Config, params: Any) -> Optimizer:
-        return Optimizer.of(config, self.steps_per_epoch, params, self.program.kernels)
+        return Optimizer.of(config, self.steps_per_epoch, params, self.task.num_classes)

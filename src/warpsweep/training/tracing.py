@@ -13,13 +13,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from flax import linen as nn
 from jax.extend.core import jaxprs_in_params
 
 from warpsweep.augment.configured import augmented
 from warpsweep.config import Component, Config
 from warpsweep.errors import InputError
-from warpsweep.models.build import find_kernels
 from warpsweep.training.batches import DataLoader
 from warpsweep.training.evaluation import metric_reducers, scoring_batch_size
 from warpsweep.training.optimizing import Optimizer, refuse_shadowed_keys
@@ -52,8 +50,8 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
 
     def run_model(config: Config) -> Any:
         # Another number of images than below, to catch a module whose weights depend on it.
-        boxed = init_variables(config, task, blank(scoring + microbatch))
-        variables, key = nn.unbox(boxed), jax.random.key(0)
+        variables = init_variables(config, task, blank(scoring + microbatch))
+        key = jax.random.key(0)
         residuals = list[int]()
 
         def gradient(params: Any) -> Any:
@@ -79,15 +77,15 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
         params = jax.tree.map(_shape_of, variables["params"])
         has_convolution = "conv_general_dilated" in _primitives(step.jaxpr)
         sizes = _bytes(variables), residuals[0] * max(size, scoring) // microbatch
-        return params, find_kernels(boxed, num_classes), has_convolution, *sizes
+        return params, has_convolution, *sizes
 
     scoring, microbatch = scoring_batch_size(loader.image_shape), math.ceil(size / microbatches)
-    params, kernels, has_convolution, weights, activations = trace(
+    params, has_convolution, weights, activations = trace(
         [config.model], run_model, size, microbatch, config.train.fast_pass, config.train.precision
     )
 
     def run_optimizer(config: Config) -> int:
-        optimizer = Optimizer.of(config, loader.steps_per_epoch, params, kernels)
+        optimizer = Optimizer.of(config, loader.steps_per_epoch, params, num_classes)
         zeros = jax.tree.map(jnp.zeros_like, params)
         return _bytes(optimizer.step(jnp.int32(0), zeros, optimizer.init(zeros), zeros)[1])
 
@@ -123,7 +121,7 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
     chunk = 4 * loader.steps_per_chunk * size * math.prod(loader.image_shape)
     # The backward pass holds a gradient beside each activation, and a chunk is copied once.
     working = 2 * (activations + chunk) + (microbatches - 1) * _bytes(params)
-    program = Program("", tuple(traced), kernels, has_convolution, state, working, any(callbacks))
+    program = Program("", tuple(traced), has_convolution, state, working, any(callbacks))
     loader = DataLoader.of(config, program.traced, train_shape, num_classes)
     trainer, shared = (
         Trainer.of(config, program, loader),
@@ -138,7 +136,7 @@ def _trace(
 ) -> tuple[list[str], Any, bool]:
     """The float fields that `run` works with as tracers, what it returns, and if it calls back.
 
-    One that the function branches on, as Flax's `Dropout` does on its rate, stays a number.
+    One that the function branches on stays a number.
     """
     for component in components:
         component.check_ranges()
