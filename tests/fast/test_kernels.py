@@ -105,7 +105,7 @@ def test_a_value_that_is_not_finite_shows(kind, dtype):
         assert not np.isfinite(run(images, np.ones(w, "float32"))[0]).all()
 
 
-def test_a_convolution_with_a_set_precision_keeps_whole_numbers_whole(agrees):
+def test_a_convolution_with_a_set_precision_keeps_whole_numbers_whole():
     _, x, w = LAYERS["winograd"]
     function, arrays = convolution(precision="highest"), [np.ones(s, "float32") for s in (x, w)]
     found = jax.jit(rewritten(function, dtype=jnp.bfloat16))(*arrays)
@@ -146,6 +146,14 @@ def test_a_maximum_passes_over_minus_infinity_but_not_nan(agrees, size):
     agrees(function, x)
     x[1, 1] = np.nan
     assert np.isnan(rewritten(function)(x)[0, 0])
+
+
+def test_a_sum_of_short_floats_rounds_once():
+    x = jnp.asarray(np.random.default_rng(0).normal(3, 1, (16, 32)), jnp.bfloat16)
+    found = jax.jit(rewritten(pooling(lax.add, (16, 16), (16, 16), "VALID")))(x)
+    expected = np.asarray(x, float).reshape(16, 2, 16).sum((0, 2))
+    assert found.dtype == x.dtype
+    np.testing.assert_allclose(np.asarray(found[0], float), expected, rtol=2**-8)
 
 
 def test_a_dilated_maximum_with_negative_padding():

@@ -64,13 +64,15 @@ def _pool(
     windows = [
         Window(*own) for own in zip(*columns, *zip(*given["padding"], strict=True), strict=True)
     ]
+    x = x.astype(jnp.float32)  # A sum in 16 bits would round at every tap.
     if math.prod(sizes) <= _TAPS_AT_ONCE:
-        return Laid(pool(x.by_place(windows), x.array), x.order)
-    for axis, window in reversed(list(enumerate(windows))):
-        alone = [window if n == axis else Window(side) for n, side in enumerate(x.shape)]
-        if window != Window(window.side):
-            x = Laid(pool(x.by_place(alone), x.array), x.order)
-    return x
+        x = Laid(pool(x.by_place(windows), x.array), x.order)
+    else:  # The last axis goes first, so that the first of equals still wins.
+        for axis, window in reversed(list(enumerate(windows))):
+            alone = [window if n == axis else Window(side) for n, side in enumerate(x.shape)]
+            if window != Window(window.side):
+                x = Laid(pool(x.by_place(alone), x.array), x.order)
+    return x.astype(step.outvars[0].aval.dtype)
 
 
 RULES: dict[str, Rule] = {
