@@ -161,7 +161,9 @@ def test_a_rerun_trains_the_same_trial(home, run, read_json, name):
         *(read_json(home / one / "metrics.jsonl") for one in ("again", name)), strict=True
     ):
         assert {key: now[key] for key in then} == pytest.approx(then, rel=0.02, abs=0.09)
-        assert now["train_loss"] == pytest.approx(then["train_loss"], rel=0.02)
+        # Format 1 left the masks of a user's Dropout to Flax, and they are in the training loss.
+        share = 0.08 if name == "custom" else 0.02
+        assert now["train_loss"] == pytest.approx(then["train_loss"], rel=share)
 
 
 def test_an_interrupted_sweep_goes_on_from_its_checkpoints(home, expected, run, read_json):
