@@ -6,10 +6,13 @@ import platform
 import subprocess
 import sys
 import tempfile
+import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
@@ -57,6 +60,27 @@ def _wait(process: psutil.Popen, seconds: float) -> int | None:
 def _memory(process: psutil.Process) -> int:
     info = process.memory_full_info()
     return getattr(info, "pss", info.rss)
+
+
+@contextmanager
+def watching_lines(folder: Path, name: str) -> Iterator[dict[Path, list[float]]]:
+    """For each file of that name in the folder, when each of its lines was written."""
+    times: dict[Path, list[float]] = {}
+    ended = threading.Event()
+
+    def watch() -> None:
+        while not ended.wait(0.05):
+            for path in (*folder.glob(f"*/{name}"), *folder.glob(f"*/*/{name}")):
+                own, lines = times.setdefault(path, []), path.read_bytes().count(b"\n")
+                own += [path.stat().st_mtime] * (lines - len(own))
+
+    with ThreadPoolExecutor(1) as pool:
+        watcher = pool.submit(watch)
+        try:
+            yield times
+        finally:
+            ended.set()
+        watcher.result()
 
 
 def summarise(values: Sequence[float], style: str) -> str:

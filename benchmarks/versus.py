@@ -9,15 +9,17 @@ import argparse
 import json
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, geometric_mean, median
 from typing import NamedTuple
 
 import numpy as np
-from measuring import Run, describe_machine, print_table, run_python, summarise
+from loky import cpu_count
+from measuring import Run, describe_machine, print_table, run_python, summarise, watching_lines
+from peers.architectures import HELD_OUT, TUNED_ON
 from peers.job import Job
 
 from warpsweep.processes import ALLOCATOR_SETTINGS
@@ -25,6 +27,15 @@ from warpsweep.store import find_trials
 
 PEERS = Path(__file__).with_name("peers")
 BY_HAND = "PyTorch by hand"
+PRECISIONS = "float32", "bfloat16"
+# A user's own nets: the architecture, the images' side, and the batch size.
+STOCK = {
+    "stock": [(net, 32, 64) for net in HELD_OUT],
+    "stock_tuned": [(net, 32, 64) for net in TUNED_ON],
+    "stock_shapes": [
+        (net, *shape) for net in TUNED_ON for shape in ((28, 256), (32, 16), (64, 32), (128, 16))
+    ],
+}
 
 
 class Score(NamedTuple):
@@ -40,17 +51,27 @@ Work = dict[str, Callable[[], Score]]
 def warpsweep(job: Job) -> tuple[Run, list[float]]:
     """As a first-time user would: with W&B offline, checkpoints, and nothing compiled yet."""
     words = [f"{key}={','.join(map(str, values))}" for key, values in job.grid.items()]
-    words += [f"experiment={job.experiment}", "wandb.mode=offline"]
+    words += stock_recipe(job) if job.architecture else [f"experiment={job.experiment}"]
     words += [f"train.epochs={job.epochs}", f"train.batch_size={job.batch_size}"]
-    words += ["train.min_epoch_images=1"]  # The peers make one pass an epoch.
-    words += ["data=npz"] if job.is_cifar else []
+    words += ["train.min_epoch_images=1", "wandb.mode=offline"]  # The peers make one pass an epoch.
+    words += [] if job.is_mnist else ["data=npz"]
     words += [f"data.path={job.path}"] if job.path else []
     with tempfile.TemporaryDirectory() as scratch:
-        out = Path(scratch, "out")
+        out = Path(job.out or scratch, "out")
         words += ["-m", f"hydra.sweep.dir={out}"] if job.trials()[1:] else [f"hydra.run.dir={out}"]
         cache = {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/compiled"}
         run = run_python(["-m", "warpsweep", "train", *words], cache)
         return run, [trial.read_result().val_accuracy for trial in find_trials(out)]
+
+
+def stock_recipe(job: Job) -> list[str]:
+    linen = "model._target_=stock_flax.Net", f"model.architecture={job.architecture}"
+    return [
+        *("model=custom", f"model._folder_={PEERS}"),
+        *(["model._target_=stock_nnx.Net"] if job.architecture == "nnx" else linen),
+        *("preprocess=scale", "augment=none", "optimizer=sgd", "optimizer.momentum=0.9"),
+        f"train.precision={job.precision}",
+    ]
 
 
 def peer(script: str, *flags: str) -> Trainer:
@@ -74,6 +95,16 @@ def steady_state(train: Trainer, job: Job) -> Score:
     return Score(images / (long.seconds - short.seconds), memory=long.memory)
 
 
+def later_epochs(train: Trainer, job: Job) -> Score:
+    """From the end of each trial's first epoch to that of its last. The trials run side by side."""
+    with tempfile.TemporaryDirectory() as out, watching_lines(Path(out), "metrics.jsonl") as ends:
+        run, _ = train(replace(job, out=out))
+    if [len(own) for own in ends.values()] != [job.epochs] * len(job.trials()):
+        sys.exit(f"not every trial of {job} trained to its end")
+    images = (job.epochs - 1) * job.dataset().train.size
+    return Score(sum(images / (own[-1] - own[0]) for own in ends.values()), memory=run.memory)
+
+
 def distortion(library: str, side: int, channels: int) -> Score:
     one_core = {"PJRT_NPROC": "1", "OMP_NUM_THREADS": "1", **ALLOCATOR_SETTINGS}
     run = run_python([PEERS / "distortion.py", library, side, channels], one_core)
@@ -86,6 +117,7 @@ def grid(rates: list[float], dropouts: list[float], activations: list[str], seed
 
 
 def all_work(mnist: str | None, noise: Path) -> dict[str, Work]:
+    """For the built-in nets."""
     two = {"warpsweep": warpsweep, BY_HAND: peer("pytorch_by_hand.py")}
     sharing = {f"{BY_HAND}, sharing batches": peer("pytorch_by_hand.py", "--share-batches")}
     usual = {"Keras 3": peer("keras_3.py"), "Flax, dm_pix and Hydra": peer("flax_hydra.py")}
@@ -117,22 +149,27 @@ def all_work(mnist: str | None, noise: Path) -> dict[str, Work]:
     }
 
 
-def write_noise(path: Path) -> Path:
-    """CIFAR-10's shape and proportions at a twentieth of its size. Speed needs no real pixels."""
-    rng, arrays = np.random.default_rng(0), {}
-    for split, count in {"train": 2000, "val": 500, "test": 500}.items():
-        arrays[f"x_{split}"] = rng.integers(0, 256, (count, 32, 32, 3), np.uint8)
+def write_noise(folder: Path, images: int = 2000, side: int = 32) -> Path:
+    """In CIFAR-10's proportions. Speed needs no real pixels."""
+    rng, arrays, path = np.random.default_rng(0), {}, folder / f"{images}x{side}.npz"
+    for split, count in {"train": images, "val": images // 4, "test": images // 4}.items():
+        arrays[f"x_{split}"] = rng.integers(0, 256, (count, side, side, 3), np.uint8)
         arrays[f"y_{split}"] = np.arange(count) % 10
     np.savez(path, **arrays)
     return path
 
 
-def race(name: str, work: Work, rounds: int) -> list[list[str]]:
+def take_turns(name: str, work: Work, rounds: int) -> dict[str, list[Score]]:
     scores: dict[str, list[Score]] = {contestant: [] for contestant in work}
     for _ in range(rounds):
         for contestant, own in scores.items():
             own.append(work[contestant]())
             print(f"{name}, {contestant}: {own[-1].rate:,.0f}", file=sys.stderr, flush=True)
+    return scores
+
+
+def race(name: str, work: Work, rounds: int) -> list[list[str]]:
+    scores = take_turns(name, work, rounds)
     rows = []
     for contestant, own in scores.items():
         leads = [a.rate / b.rate for a, b in zip(scores["warpsweep"], own, strict=True)]
@@ -150,20 +187,60 @@ def race(name: str, work: Work, rounds: int) -> list[list[str]]:
     return rows
 
 
+def race_stock(name: str, scratch: Path, rounds: int, compiles: bool) -> Iterator[list[str]]:
+    """A row a net. Each lead is over PyTorch's fastest way; in bfloat16, of either precision."""
+    leads = []
+    for net, side, batch in STOCK[name]:
+        images = 512 if side > 32 else 2048 * (4 if net == "lenet" else 1)
+        axes = {"optimizer.lr": [0.001], "seed": list(range(cpu_count()))}
+        job = Job("stock", axes, 4, batch, str(write_noise(scratch, images, side)), net)
+        trainers = {("warpsweep", False): warpsweep} | {
+            ("PyTorch", compiled): peer("stock_pytorch.py") for compiled in {False, compiles}
+        }
+        work = {
+            f"{who} {precision}{' compiled' * compiled}": partial(
+                later_epochs, train, replace(job, precision=precision, compiled=compiled)
+            )
+            for precision in PRECISIONS
+            for (who, compiled), train in trainers.items()
+        }
+        scores = take_turns(net, work, rounds)
+        rates = {who: median(score.rate for score in own) for who, own in scores.items()}
+        row = [f"`{net}`, {side} px, batch {batch}"]
+        for precision, rivals in zip(PRECISIONS, ("PyTorch float32", "PyTorch"), strict=True):
+            ours = f"warpsweep {precision}"
+            best = max((who for who in rates if who.startswith(rivals)), key=rates.get)
+            leads.append(rates[ours] / rates[best])
+            memory = " / ".join(f"{scores[who][-1].memory / 1e6:,.0f}" for who in (ours, best))
+            way = best.removeprefix("PyTorch ").replace(precision, "").strip()
+            theirs = f"{rates[best]:,.0f}{f' ({way})' * bool(way)}"
+            row += [f"{rates[ours]:,.0f}", theirs, f"{leads[-1]:.2f}x", memory]
+        yield row
+    means = (f"**{geometric_mean(leads[n::2]):.2f}x**" for n in range(2))
+    yield ["Geometric mean", *(cell for mean in means for cell in ("", "", mean, ""))]
+
+
 def main() -> None:
-    names = list(all_work(None, Path()))
+    names = [*STOCK, *all_work(None, Path())]
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--mnist", help="the four archives; downloaded if left out")
     parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--eager", action="store_true", help="do not try torch.compile")
     parser.add_argument(
         "--only", nargs="+", choices=names, default=names[:-1], help="sweep64 is meant for a GPU"
     )
     args = parser.parse_args()
     print(f"{describe_machine('torch')}; median (range) of {args.rounds} rounds\n")
-    heads = "Work", "Contestant", "Images a second", "warpsweep's lead", "Validation", "Peak MB"
     with tempfile.TemporaryDirectory() as scratch:
-        work = all_work(args.mnist, write_noise(Path(scratch, "noise.npz")))
-        print_table(heads, (r for name in args.only for r in race(name, work[name], args.rounds)))
+        for name in filter(STOCK.get, args.only):
+            columns = (one for own in PRECISIONS for one in (own, "PyTorch", "Lead", "Peak MB"))
+            rows = race_stock(name, Path(scratch), args.rounds, not args.eager)
+            print_table([f"`{name}`", *columns], rows)
+            print()
+        work = all_work(args.mnist, write_noise(Path(scratch)))
+        heads = "Work", "Contestant", "Images a second", "warpsweep's lead", "Validation", "Peak MB"
+        chosen = filter(work.get, args.only)
+        print_table(heads, (row for name in chosen for row in race(name, work[name], args.rounds)))
 
 
 if __name__ == "__main__":

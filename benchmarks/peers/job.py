@@ -12,15 +12,20 @@ from warpsweep.data import Dataset, load_dataset
 
 @dataclass(frozen=True)
 class Job:
-    experiment: str  # simard2003, on MNIST; or a CIFAR recipe, on an .npz archive.
+    experiment: str  # simard2003, on MNIST; or a CIFAR recipe or `stock`, on an .npz archive.
     grid: dict[str, list]
     epochs: int
     batch_size: int
     path: str | None
+    # These are for stock nets.
+    architecture: str | None = None
+    precision: str = "float32"
+    compiled: bool = False
+    out: str = ""  # A folder for each trial's metrics.jsonl.
 
     @property
-    def is_cifar(self) -> bool:
-        return self.experiment.startswith("cifar")
+    def is_mnist(self) -> bool:
+        return self.experiment == "simard2003"
 
     def trials(self) -> list[dict]:
         rows = itertools.product(*self.grid.values())
@@ -28,7 +33,7 @@ class Job:
 
     def dataset(self) -> Dataset:
         path = Path(self.path) if self.path else None
-        if self.is_cifar:
+        if not self.is_mnist:
             return load_dataset(DataConfig(source="npz", path=path))
         return load_dataset(DataConfig(source="mnist", path=path, val_fraction=1 / 6))
 
