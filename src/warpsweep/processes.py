@@ -1,5 +1,6 @@
 """Worker processes. Only they import JAX, since its threads and devices are fixed at import."""
 
+import gc
 import logging
 import os
 import signal
@@ -8,7 +9,8 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import ParamSpec, TypeVar
+from importlib import import_module
+from typing import ParamSpec, Self, TypeVar
 
 from loky import BrokenProcessPool, ProcessPoolExecutor
 
@@ -32,6 +34,9 @@ _NO_SMALL_CACHES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 # Slurm sends SIGUSR2 to every process of a job that is about to be pre-empted or time out.
 _STOP_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGUSR2")]
 _ATTEMPTS = 3
+WORKER_MODULE = "warpsweep.execute.pack_run"
+# JAX reads these when it first looks for devices, and not when it is imported.
+_READ_LATE = "PJRT_NPROC", "CUDA_VISIBLE_DEVICES", "WANDB_"
 
 told_to_stop = threading.Event()
 """Set in a worker that has had one of those signals."""
@@ -105,6 +110,12 @@ class Worker:
             "or the model's code may have crashed it"
         )
 
+    def given(self, variables: Mapping[str, str]) -> Self:
+        """More environment variables, which a new process will have too."""
+        self._environment |= variables
+        self.submit(_set_variables, variables)
+        return self
+
     def ask_to_stop(self) -> None:
         """Its pack is saved, and ends early."""
         os.kill(self._pid.result(), signal.SIGTERM)
@@ -128,6 +139,53 @@ class Worker:
         # The process inherits the mask, so Ctrl-C cannot reach it before it is ready to ignore it.
         with _interrupt_held():
             self._pid = self.submit(os.getpid)
+
+
+_spares: dict[str, Worker] = {}  # By all that they took from this process.
+
+
+@contextmanager
+def head_start() -> Iterator[None]:
+    """Start a worker, which imports JAX while this process still reads its command."""
+    variables = worker_environment(threads=1)
+    _spares[_inheritance(variables)] = _warming(Worker(variables))
+    try:
+        yield
+    finally:
+        stop_spares()
+
+
+def start_worker(threads: int, gpu: int | None = None) -> Worker:
+    variables = worker_environment(threads, gpu)
+    spare = _spares.pop(_inheritance(variables), None)
+    return spare.given(variables) if spare else _warming(Worker(variables))
+
+
+def stop_spares() -> None:
+    while _spares:
+        _spares.popitem()[1].stop()
+
+
+def _inheritance(variables: Mapping[str, str]) -> str:
+    early = {k: v for k, v in {**os.environ, **variables}.items() if not k.startswith(_READ_LATE)}
+    return repr((os.getcwd(), sorted(early.items())))
+
+
+def _warming(worker: Worker) -> Worker:
+    worker.submit(import_for_good, WORKER_MODULE)
+    return worker
+
+
+def import_for_good(module: str) -> None:
+    # What the imports make lasts for good, so searching it for garbage is wasted, now and later.
+    gc.disable()
+    import_module(module)
+    gc.freeze()
+    gc.enable()
+
+
+def _set_variables(variables: Mapping[str, str]) -> None:
+    os.environ.update(variables)
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import logging
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from importlib.metadata import version
 
@@ -21,6 +22,7 @@ _COMMANDS = {
     "preview": "draw what a distortion does to your images",
     "predict": "label images with a trial, or with several as an ensemble",
 }
+_ONLY_PRINT = {"-h", "--help", "--hydra-help", "-c", "--cfg", "-i", "--info", "--shell-completion"}
 # At Python's usual 700, the collector searches all that has been imported, again and again.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 _REFUSED, _INTERRUPTED = 2, 130
@@ -45,7 +47,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         # Each command has a module of its name, imported only now so that --help is quick.
-        status: int = import_module(f"warpsweep.cli.{command}").run(argv[1:])
+        with _head_start(command, argv):
+            status: int = import_module(f"warpsweep.cli.{command}").run(argv[1:])
         return status
     except (InputError, OSError) as error:
         _print_with_notes(f"error: {error}", error)
@@ -53,6 +56,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt as interrupt:
         _print_with_notes("interrupted", interrupt)
         return _INTERRUPTED
+
+
+def _head_start(command: str, argv: Sequence[str]) -> AbstractContextManager[None]:
+    if command not in ("train", "resume", "rerun") or _ONLY_PRINT.intersection(argv):
+        return nullcontext()
+    from warpsweep.processes import head_start
+
+    return head_start()
 
 
 def _print_with_notes(message: str, error: BaseException) -> None:

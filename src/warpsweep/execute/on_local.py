@@ -9,7 +9,7 @@ from warpsweep.config import Resources
 from warpsweep.execute import tasks
 from warpsweep.execute.lease import Lease
 from warpsweep.execute.packs import Capacity, Cause, Failure, Machine, Pack, plan_capacity
-from warpsweep.processes import Worker, worker_environment
+from warpsweep.processes import Worker, start_worker
 
 
 class LocalExecutor:
@@ -17,7 +17,7 @@ class LocalExecutor:
         self._resources, self._threads, self._most_trials = resources, threads, most_trials
         self._most = min(resources.workers or max(1, cpu_count() // threads), most_trials)
         # Started now, so that they import JAX while the data loads.
-        self.workers = [self._start_worker() for _ in range(self._most)]
+        self.workers = [start_worker(threads) for _ in range(self._most)]
         self._machine: Machine | None = None
         self._pool = ThreadPoolExecutor(1)
 
@@ -39,17 +39,12 @@ class LocalExecutor:
         for worker in self.workers:
             worker.stop()
 
-    def _start_worker(self, gpu: int | None = None) -> Worker:
-        worker = Worker(worker_environment(self._threads, gpu))
-        worker.submit(tasks.warm_up)
-        return worker
-
     def _keep_workers(self, count: int) -> None:
         assert self._machine is not None
         while len(self.workers) > count:
             self.workers.pop().stop()
         for number in range(len(self.workers), count):
-            self.workers.append(self._start_worker(number if self._machine.gpus else None))
+            self.workers.append(start_worker(self._threads, number if self._machine.gpus else None))
         self._pool.shutdown()
         self._pool = ThreadPoolExecutor(max(1, count))
         self._idle: SimpleQueue[Worker] = SimpleQueue()

@@ -19,6 +19,7 @@ from warpsweep.execute.lease import Lease, hold_lease
 from warpsweep.execute.packs import Capacity, Cause, Failure, Machine, Pack, plan_packs
 from warpsweep.execute.progress import ProgressDisplay
 from warpsweep.execute.tasks import Programs
+from warpsweep.processes import stop_spares
 from warpsweep.store import Result, Trial
 from warpsweep.terminal import counted_off
 from warpsweep.tracking.mirror import Mirror
@@ -71,6 +72,7 @@ class Runner(ExitStack):
         self.callback(self._mark_stopped)
         self._executor: Executor = module.start(self._resources, threads, most_trials)
         self.callback(self._executor.close)
+        stop_spares()
         self._threads, self.has_started = threads, True
 
     def check(self, trials: Sequence[Trial]) -> None:

@@ -1,9 +1,7 @@
 """What a worker does. The parent imports this module too, so JAX is imported inside each task."""
 
-import gc
 import platform
 from collections.abc import Mapping
-from importlib import import_module
 from importlib.metadata import version
 
 import psutil
@@ -11,6 +9,7 @@ import psutil
 from warpsweep.config import Config
 from warpsweep.execute.inputs import DataSummary
 from warpsweep.execute.packs import Failure, Machine, Pack
+from warpsweep.processes import WORKER_MODULE, import_for_good
 from warpsweep.training.program import Program
 
 Programs = Mapping[str, tuple[Config, DataSummary]]  # By `Trial.key_without_seed`.
@@ -20,11 +19,7 @@ _RECORDED_PACKAGES = ("warpsweep", "jax", "jaxlib", "flax", "optax", "orbax-chec
 
 
 def warm_up() -> None:
-    # What the imports make lasts for good, so searching it for garbage is wasted, now and later.
-    gc.disable()
-    import_module("warpsweep.execute.pack_run")
-    gc.freeze()
-    gc.enable()
+    import_for_good(WORKER_MODULE)
 
 
 def describe_machine() -> Machine:

@@ -68,7 +68,7 @@ def as_nhwc(stored: Float[Array, "c height width n"]) -> Float[Array, "n height 
 class DataLoader:
     """The static half of making batches. Equal loaders share a compiled program."""
 
-    config: Config = field(compare=False)
+    config: Config = field(compare=False, repr=False)
     traced: tuple[str, ...]
     augment_key: str
     task: Classification
@@ -76,6 +76,7 @@ class DataLoader:
     examples: int
     epoch_images: int
     image_shape: tuple[int, ...]
+    digest: str | None = None  # See `Program`.
 
     @classmethod
     def of(

@@ -1,6 +1,6 @@
 """Two ways to run the same pure functions over the trials of a pack."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol
 
@@ -8,6 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from warpsweep.compiling import Compiled
 from warpsweep.data import Preprocessor, Split
 from warpsweep.training.batches import Batch, DataLoader, Settings
 from warpsweep.training.scorer import Scores
@@ -47,13 +48,19 @@ class Engine(Protocol):
         """The states as they stand, valid until the next `advance`."""
 
 
-_shuffle = jax.jit(DataLoader.shuffle, static_argnums=0)
-_make_batches = jax.jit(DataLoader.make_batches, static_argnums=0)
-_train_steps = jax.jit(Trainer.train_steps, static_argnums=0, donate_argnums=1)
-_train_step_at = jax.jit(Trainer.train_step_at, static_argnums=0, donate_argnums=1)
-_gradient = jax.jit(Trainer.gradient, static_argnums=0, compiler_options=ON_ONE_CORE)
-_apply_gradients = jax.jit(Trainer.apply_gradients, static_argnums=0, donate_argnums=1)
-_eval_step = jax.jit(Trainer.eval_step, static_argnums=0, compiler_options=ON_ONE_CORE)
+def _cut(trainer: Trainer, batches: Batch, index: jax.Array) -> list[Batch]:
+    stacked = batches.at(index).cut(trainer.microbatches)
+    return [stacked.at(part) for part in range(trainer.microbatches)]
+
+
+_shuffle = Compiled(DataLoader.shuffle)
+_make_batches = Compiled(DataLoader.make_batches)
+_train_steps = Compiled(Trainer.train_steps, donate=(1,), options=ON_ONE_CORE)
+_train_step_at = Compiled(Trainer.train_step_at, donate=(1,))
+_microbatches = Compiled(_cut)
+_gradient = Compiled(Trainer.gradient, options=ON_ONE_CORE)
+_apply_gradients = Compiled(Trainer.apply_gradients, donate=(1,))
+_eval_step = Compiled(Trainer.eval_step, options=ON_ONE_CORE)
 
 
 @lru_cache(maxsize=1024)
@@ -61,12 +68,6 @@ def _on_device(number: int) -> jax.Array:
     """The loop forbids implicit transfers."""
     array: jax.Array = jax.device_put(np.int32(number))
     return array
-
-
-@partial(jax.jit, static_argnums=2)
-def _microbatches(batches: Batch, index: jax.Array, count: int) -> list[Batch]:
-    stacked = batches.at(index).cut(count)
-    return [stacked.at(part) for part in range(count)]
 
 
 def _step_by_parts(
@@ -82,9 +83,9 @@ def _step_by_parts(
 def _advance(
     trainer: Trainer, state: TrainState, batches: Batch, count: int, threads: int
 ) -> TrainState:
-    if (parts := trainer.microbatches) > 1:
+    if trainer.microbatches > 1:
         for index in map(_on_device, range(count)):
-            state = _step_by_parts(trainer, state, _microbatches(batches, index, parts), threads)
+            state = _step_by_parts(trainer, state, _microbatches(trainer, batches, index), threads)
     elif trainer.program.has_convolution:
         # On the CPU, XLA's own convolution is 10 to 60 times slower inside a compiled loop.
         for index in map(_on_device, range(count)):
@@ -106,6 +107,18 @@ class LoopEngine:
     ) -> None:
         self._data, self._trials, self._threads = data, trials, threads
         self._streams = jax.device_put(list(streams))
+
+    @staticmethod
+    def rehearse(
+        data: PackData, stream: Settings, states: Iterable[tuple[Trainer, TrainState]], scored: Any
+    ) -> None:
+        """Start to compile, from the shapes of the states and of a batch to be scored."""
+        loader, *shared = data
+        order = _shuffle(loader, stream, jax.ShapeDtypeStruct((), np.int32))
+        batches = _make_batches(loader, stream, order, *shared, _on_device(0))
+        for trainer, state in states:
+            _advance(trainer, state, batches, count=1, threads=1)
+            _eval_step(trainer, state, *scored)
 
     def shuffle(self, epoch: int) -> None:
         loader = self._data.loader

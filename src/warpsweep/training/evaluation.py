@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 from numpy.typing import NDArray
 
+from warpsweep.compiling import Compiled
 from warpsweep.config import Component, Config
 from warpsweep.data import Preprocessor, Split
 from warpsweep.models.build import Variables
@@ -36,6 +37,14 @@ def scoring_batch_size(image_shape: tuple[int, ...]) -> int:
     """A power of two, independent of the training batch size so that scores are too."""
     fitting = min(max(1, _VALUES_A_BATCH // math.prod(image_shape)), _LARGEST_BATCH)
     return 1 << (fitting.bit_length() - 1)
+
+
+def scoring_shapes(split: Split) -> tuple[Any, Any]:
+    """Of the images and labels that an engine is given."""
+    height, width, channels = split.images.shape[1:]
+    size = scoring_batch_size((height, width, channels))
+    images = jax.ShapeDtypeStruct((channels, height, width, size), np.float32)
+    return images, jax.ShapeDtypeStruct((size,), split.labels.dtype)
 
 
 def score_split(
@@ -108,12 +117,12 @@ def _scoring_batches(split: Split, preprocessor: Preprocessor) -> Iterator[tuple
     block = min(count, _BATCHES_A_BLOCK)
     for first in range(0, count, block):
         chosen = np.arange(first * size, (first + block) * size).reshape(block, size) % split.size
-        images = _network_inputs(preprocessor, split.images[chosen])
+        images = _network_inputs(None, preprocessor, split.images[chosen])
         yield from zip(images[: count - first], split.labels[chosen], strict=False)
 
 
-@jax.jit
-def _network_inputs(preprocessor: Preprocessor, block: jax.Array) -> list[jax.Array]:
+@Compiled
+def _network_inputs(_: None, preprocessor: Preprocessor, block: jax.Array) -> list[jax.Array]:
     return list(network_input(preprocessor, block))
 
 

@@ -2,20 +2,28 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import replace
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
+from warpsweep.compiling import Compiled
 from warpsweep.config import Config
 from warpsweep.data import Dataset, Preprocessor, Split, subset
 from warpsweep.data.form import Form
 from warpsweep.training.batches import DataLoader, Settings, settings_of
 from warpsweep.training.engines import LiveTrial, LoopEngine, PackData, VmapEngine
-from warpsweep.training.evaluation import evaluation_arrays, first_filters, score_split, summarise
-from warpsweep.training.form import form_check
+from warpsweep.training.evaluation import (
+    evaluation_arrays,
+    first_filters,
+    score_split,
+    scoring_shapes,
+    summarise,
+)
+from warpsweep.training.form import FormCheck, form_check
 from warpsweep.training.program import Program
 from warpsweep.training.scorer import Scores
 from warpsweep.training.step import Trainer, TrainState
@@ -26,12 +34,14 @@ _SAMPLE_VALUES = 2**19
 _background = ThreadPoolExecutor(1)
 
 
-# Runs once a trial, and optimising its random draws would take seconds.
-@partial(jax.jit, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
-def _init(
+def _first_state(
     trainer: Trainer, settings: Settings, preprocessor: Preprocessor, sample: Any, weights: Any
 ) -> TrainState:
     return trainer.init(settings, preprocessor.apply(sample), weights)
+
+
+# Runs once a trial, and optimising its random draws would take seconds.
+_init = Compiled(_first_state, options={"xla_backend_optimization_level": 0})
 
 
 class EpochEnd(NamedTuple):
@@ -75,26 +85,42 @@ class PackLoop:
         self._transfers = "allow" if any(one.has_callback for one in programs) else "disallow"
         first, shape = configs[0], dataset.train.images.shape
         loader = DataLoader.of(first, programs[0].traced, shape, len(dataset.classes))
+        loader = replace(loader, digest=programs[0].augment_digest)
         train = subset(dataset.train, loader.examples, first.data.split_seed)
         self._sample = train.images[:: math.ceil(train.images.size / _SAMPLE_VALUES)]
         self._weights = {"none": None, "balanced": loader.task.balanced_weights(train.labels)}
         self._data = PackData(loader, *jax.device_put((train, preprocessor)))
         self._threads = 1 if vectorize else threads
         self._trainers = [Trainer.of(*pair, loader) for pair in zip(configs, programs, strict=True)]
-        # It takes half a second of Python, and compiling and training leave Python idle.
-        self._form_check = _background.submit(form_check, dataset, first.data.fit == "ink")
         self.steps_per_epoch = loader.steps_per_epoch
         self.step = 0
         self._live: list[int] = []
+        if not vectorize:
+            self._rehearse()
 
     def first_state(self, trial: int) -> TrainState:
+        return self._initial(trial, self._sample)
+
+    def _initial(self, trial: int, sample: Any) -> TrainState:
         config, trainer = self._configs[trial], self._trainers[trial]
         settings, weights = (
             settings_of(config, trainer.traced),
             self._weights[config.train.class_weights],
         )
-        state: TrainState = _init(trainer, settings, self._data.preprocessor, self._sample, weights)
+        state: TrainState = _init(trainer, settings, self._data.preprocessor, sample, weights)
         return state
+
+    def _rehearse(self) -> None:
+        """So that programs compile side by side, here and in other workers."""
+        loader, sample = self._data.loader, jax.ShapeDtypeStruct(self._sample.shape, np.uint8)
+        examples = {trainer: trial for trial, trainer in enumerate(self._trainers)}
+        states = ((trainer, self._initial(trial, sample)) for trainer, trial in examples.items())
+        stream = settings_of(self._configs[0], loader.traced)
+        LoopEngine.rehearse(self._data, stream, states, scoring_shapes(self._dataset.val))
+
+    @cached_property
+    def _form_check(self) -> Future[FormCheck]:
+        return _background.submit(form_check, self._dataset, self._configs[0].data.fit == "ink")
 
     def states(self) -> dict[int, TrainState]:
         """Of the trials in training, valid until `run` goes on."""
@@ -166,13 +192,14 @@ class PackLoop:
             else:
                 yield EpochEnd(trial, metrics)
         yield from self._drop(broken)
+        form = self._form_check  # It takes half a second of Python, which training leaves idle.
         if self._epoch < until_epoch or not self._live:
             return
 
         is_last = self._epoch == self._configs[0].train.epochs
         has_test = is_last and self._dataset.test.size
         test = self._score(self._dataset.test, between) if has_test else {}
-        forms = self._forms(val, between)
+        forms = self._forms(form.result(), val, between)
         for trial, state in self.states().items():
             state = jax.device_get(state)
             scores = self._summarise(trial, val[trial], "val")
@@ -185,9 +212,8 @@ class PackLoop:
         self._repack({})
 
     def _forms(
-        self, val: Mapping[int, Scores], between: Callable[[], None]
+        self, check: FormCheck, val: Mapping[int, Scores], between: Callable[[], None]
     ) -> dict[int, Form | None]:
-        check = self._form_check.result()
         labels = self._dataset.val.labels[check.rows]
         scores = cache(lambda form: self._score(check.redrawn(form), between))
 
