@@ -39,11 +39,11 @@ class _Shelf:
 
 def open_shelf(threads: int) -> None:
     """Within JAX's cache folder. An accelerator's programs are left to that cache."""
-    root = jax.config.jax_compilation_cache_dir
+    root = jax.config.values["jax_compilation_cache_dir"]
     if _Shelf.folder or jax.default_backend() != "cpu" or not root or "://" in root:
         return
     _Shelf.compilers = threading.Semaphore(threads)
-    if jax.config.jax_enable_compilation_cache:
+    if jax.config.values["jax_enable_compilation_cache"]:
         _Shelf.folder = Path(root, "programs")
         # A program that came from JAX's cache cannot be saved again: it loses its functions.
         jax.config.update("jax_enable_compilation_cache", False)
@@ -92,7 +92,8 @@ class Compiled:
         if key in self._programs:
             return self._programs[key].result().out_info
         name = f"{self._name}-{_digest([_circumstances(), repr(key)])}"
-        path = _Shelf.folder / name if _Shelf.folder and getattr(static, "digest", 1) else None
+        is_kept = getattr(static, "digest", "") is not None
+        path = _Shelf.folder / name if _Shelf.folder and is_kept else None
         with ExitStack() as held:
             # A process claims no more programs than it can work on, and leaves the rest to others.
             held.enter_context(_Shelf.compilers)
@@ -141,8 +142,8 @@ def _load(path: Path) -> Any:
         checksum, content = (whole := path.read_bytes())[:32], whole[32:]
         if hashlib.sha256(content).digest() == checksum:
             path.touch()
-            devices = jax.local_devices()[:1]
-            return deserialize_and_load(*pickle.loads(content), execution_devices=devices)
+            code, inputs, outputs = pickle.loads(content)
+            return deserialize_and_load(code, inputs, outputs, None, jax.local_devices()[:1])
     return None
 
 
@@ -186,7 +187,7 @@ def _contents(jaxpr: Any, constants: Any = ()) -> Iterator[bytes | str]:
 def _bytes(value: Any) -> bytes:
     if isinstance(value, jax.core.Tracer):  # It is in the trace around this one.
         return b""
-    is_key = jax.dtypes.issubdtype(_dtype(value), jax.dtypes.prng_key)
+    is_key = jax.numpy.issubdtype(_dtype(value), jax.dtypes.prng_key)
     return np.asarray(jax.random.key_data(value) if is_key else value).tobytes()
 
 

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
 from importlib import import_module
+from pathlib import Path
 from typing import ParamSpec, Self, TypeVar
 
 from loky import BrokenProcessPool, ProcessPoolExecutor
@@ -24,7 +25,9 @@ Returned = TypeVar("Returned")
 # XLA allocates its buffers anew for every call. By default glibc hands large ones back to the
 # kernel, and faulting them in again takes over a third of the CIFAR net's time.
 ALLOCATOR_SETTINGS = {
-    "MALLOC_ARENA_MAX": "1",
+    # With one arena, two threads compile more slowly than one. The padding keeps each whole.
+    "MALLOC_ARENA_MAX": "8",
+    "MALLOC_TOP_PAD_": str(2**26),
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
@@ -168,7 +171,7 @@ def stop_spares() -> None:
 
 def _inheritance(variables: Mapping[str, str]) -> str:
     early = {k: v for k, v in {**os.environ, **variables}.items() if not k.startswith(_READ_LATE)}
-    return repr((os.getcwd(), sorted(early.items())))
+    return repr((Path.cwd(), sorted(early.items())))
 
 
 def _warming(worker: Worker) -> Worker:

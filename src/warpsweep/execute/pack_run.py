@@ -3,6 +3,8 @@
 import math
 import time
 from contextlib import ExitStack
+from functools import cache
+from threading import Thread
 
 import jax
 from filelock import FileLock, Timeout
@@ -14,7 +16,7 @@ from warpsweep.execute.lease import LeaseWatch
 from warpsweep.execute.packs import LeaseEndedError, Pack, SignalledError
 from warpsweep.processes import told_to_stop
 from warpsweep.store import TrialFolder
-from warpsweep.store.checkpoint import load_checkpoint, params_sha256, save_checkpoint
+from warpsweep.store.checkpoint import import_orbax, load_checkpoint, params_sha256, save_checkpoint
 from warpsweep.store.form import write_form
 from warpsweep.training.loop import EpochEnd, Outcome, PackLoop
 from warpsweep.training.step import TrainState
@@ -24,6 +26,11 @@ _LOOK_SECONDS = 0.25
 _TRAINING_PER_SAVE = 50
 _LEAST_SECONDS_BETWEEN_SAVES = 10
 _USUAL_SECONDS_A_TRIAL = 0.05
+
+
+@cache
+def _prepare_to_save() -> None:
+    Thread(target=import_orbax).start()
 
 
 class PackRun:
@@ -88,6 +95,7 @@ class PackRun:
             match event:
                 case EpochEnd(index, metrics):
                     self._folders[index].append_metrics(metrics)
+                    _prepare_to_save()
                 case Outcome():
                     self._record(event)
 

@@ -7,6 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.typing import DTypeLike
 
@@ -47,6 +48,22 @@ def kernel(
         output, *kept = apart(forward, *inputs)
         return output, (*inputs, *kept)
 
+    def run_and_note(x: Any, weights: Any) -> tuple[jax.Array, Any]:
+        output, saved = run(x.value, weights.value)
+        return output, (saved, () if x.perturbed else None)
+
+    def pull_back(noted: Any, gradient: Any) -> Any:
+        saved, wants_x = noted[0], noted[1] is not None
+
+        def wanted(*arrays: jax.Array) -> Any:
+            """XLA does not look into the call to see that nothing reads the images' gradient."""
+            of_x, of_weights = backward(*arrays)
+            return of_x if wants_x else None, of_weights
+
+        if isinstance(gradient, SymbolicZero):
+            return None, None
+        return apart(wanted, rounded(gradient, dtype), *saved)
+
     function = jax.custom_vjp(lambda x, weights: run(x, weights)[0])
-    function.defvjp(run, lambda saved, gradient: apart(backward, rounded(gradient, dtype), *saved))
+    function.defvjp(run_and_note, pull_back, symbolic_zeros=True)
     return function

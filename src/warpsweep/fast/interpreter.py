@@ -74,7 +74,9 @@ class _Interpreter(NamedTuple):
             return self.with_own_gradient(step, inputs)
         # A product whose precision the model has set keeps it.
         dtype = jnp.float32 if step.params.get("precision") else self.dtype
-        if name in self.rules and all(atom.aval.size for atom in (*step.invars, *step.outvars)):
+        # `jnp.pad` joins empty arrays on, so that rule takes them.
+        sized = step.outvars if name == "concatenate" else (*step.invars, *step.outvars)
+        if name in self.rules and all(atom.aval.size for atom in sized):
             outputs = self.rules[name](step, dtype, *inputs)
             if outputs is not None:
                 return outputs if isinstance(outputs, list) else [outputs]

@@ -14,6 +14,7 @@ from jax import lax
 from jax.typing import DTypeLike
 
 from warpsweep.fast.broadcasting import broadcast, is_spread, normalise
+from warpsweep.fast.fusion import apart
 
 Step = Any  # An equation of a jaxpr. JAX's annotations do not know its arrays' shapes.
 Order = tuple[int, ...]
@@ -162,9 +163,14 @@ def _broadcast(step: Step, _: DTypeLike, x: Laid) -> Laid | None:
 
 
 def _concatenate(step: Step, _: DTypeLike, *inputs: Laid) -> Laid:
+    inputs = tuple(one for one in inputs if one.array.size)
+    if len(inputs) == 1:
+        return inputs[0]
     order = _leading(inputs).order
     arrays = [one.in_order(order) for one in inputs]
-    return Laid(lax.concatenate(arrays, order.index(step.params["dimension"])), order)
+    # Alone, it copies whole rows. Fused, it would ask of each value where it comes from.
+    axis = order.index(step.params["dimension"])
+    return Laid(apart(lambda *own: lax.concatenate(own, axis), *arrays), order)
 
 
 def _split(step: Step, _: DTypeLike, x: Laid) -> list[Laid]:

@@ -29,8 +29,17 @@ def inner(left: jax.Array, right: jax.Array) -> jax.Array:
 
 
 def long_inner(left: jax.Array, right: jax.Array) -> jax.Array:
-    """For long rows. XLA repacks the right side, so that should be the smaller."""
-    if left.shape[-2] >= right.shape[-2]:
+    """For long rows, with the sides in whichever order is faster.
+
+    XLA repacks the right side, so that should be the smaller. But a result whose width is just
+    past a multiple of 16, as 50 is, comes at half speed.
+    """
+
+    def cost(side: jax.Array) -> tuple[bool, int]:
+        width = side.shape[-2]
+        return width > 32 and -width % 16 > width / 5, width
+
+    if cost(right) <= cost(left):
         return inner(left, right)
     swapped: jax.Array = lax.optimization_barrier(inner(right, left))
     return swapped.mT

@@ -7,12 +7,12 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-import orbax.checkpoint as ocp
 
 from warpsweep.cache import utf8_alias
 from warpsweep.config import Config
@@ -35,6 +35,16 @@ logging.getLogger("absl").setLevel(logging.CRITICAL)
 _report_unraisable, sys.unraisablehook = sys.unraisablehook, _unless_left_over
 
 
+def import_orbax() -> Any:
+    """It takes as long as a small trial's first epochs, and they need not wait for it."""
+    return import_module("orbax.checkpoint")
+
+
+def _checkpointer() -> Any:
+    orbax = import_orbax()
+    return orbax.Checkpointer(orbax.StandardCheckpointHandler())
+
+
 def save_checkpoint(folder: TrialFolder, step: int, state: Any) -> None:
     """The checkpoint before is removed only once this one is whole.
 
@@ -45,7 +55,7 @@ def save_checkpoint(folder: TrialFolder, step: int, state: Any) -> None:
     try:
         if not path.exists():
             folder.sync_metrics()
-            with ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+            with _checkpointer() as checkpointer:
                 checkpointer.save(path, jax.tree.map(_plain, fields))
     finally:
         _remove_all_but_latest(folder)
@@ -68,7 +78,7 @@ def load_checkpoint(folder: TrialFolder, like: Any = None, config: Config | None
     if not (steps := folder.checkpoint_steps()):
         raise InputError(f"{folder.path} has no checkpoint")
     path = folder.checkpoint.absolute() / str(steps[-1])
-    with _reading(path), ocp.Checkpointer(ocp.StandardCheckpointHandler()) as checkpointer:
+    with _reading(path), _checkpointer() as checkpointer:
         stored = checkpointer.restore(utf8_alias(path))
     if (version := stored.pop("format", 2)) > FORMAT:
         raise InputError(f"{path} is from a newer warpsweep")

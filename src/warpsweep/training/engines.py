@@ -54,7 +54,7 @@ def _cut(trainer: Trainer, batches: Batch, index: jax.Array) -> list[Batch]:
 
 
 _shuffle = Compiled(DataLoader.shuffle)
-_make_batches = Compiled(DataLoader.make_batches)
+_make_batches = Compiled(DataLoader.make_batches, options=ON_ONE_CORE)
 _train_steps = Compiled(Trainer.train_steps, donate=(1,), options=ON_ONE_CORE)
 _train_step_at = Compiled(Trainer.train_step_at, donate=(1,))
 _microbatches = Compiled(_cut)
@@ -114,11 +114,12 @@ class LoopEngine:
     ) -> None:
         """Start to compile, from the shapes of the states and of a batch to be scored."""
         loader, *shared = data
-        order = _shuffle(loader, stream, jax.ShapeDtypeStruct((), np.int32))
+        order = jax.ShapeDtypeStruct((loader.epoch_images,), np.int32)
         batches = _make_batches(loader, stream, order, *shared, _on_device(0))
         for trainer, state in states:
             _advance(trainer, state, batches, count=1, threads=1)
             _eval_step(trainer, state, *scored)
+        _shuffle(loader, stream, jax.ShapeDtypeStruct((), np.int32))  # The slowest go first.
 
     def shuffle(self, epoch: int) -> None:
         loader = self._data.loader

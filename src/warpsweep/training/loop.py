@@ -114,7 +114,7 @@ class PackLoop:
         """So that programs compile side by side, here and in other workers."""
         loader, sample = self._data.loader, jax.ShapeDtypeStruct(self._sample.shape, np.uint8)
         examples = {trainer: trial for trial, trainer in enumerate(self._trainers)}
-        states = ((trainer, self._initial(trial, sample)) for trainer, trial in examples.items())
+        states = [(trainer, self._initial(trial, sample)) for trainer, trial in examples.items()]
         stream = settings_of(self._configs[0], loader.traced)
         LoopEngine.rehearse(self._data, stream, states, scoring_shapes(self._dataset.val))
 

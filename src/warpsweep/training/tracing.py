@@ -16,6 +16,7 @@ import numpy as np
 from jax.extend.core import jaxprs_in_params
 
 from warpsweep.augment.configured import augmented
+from warpsweep.compiling import jaxpr_digest
 from warpsweep.config import Component, Config
 from warpsweep.errors import InputError
 from warpsweep.training.batches import DataLoader
@@ -26,23 +27,23 @@ from warpsweep.training.scorer import example_losses, forward, measure
 from warpsweep.training.step import Trainer, init_variables
 
 # By what was traced. None where a float could not be, which would be slow to find out again.
-_traces: dict[object, tuple[Any, bool] | None] = {}
+_traces: dict[object, tuple[Any, str | None] | None] = {}
 
 
 def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int) -> Program:
     loader = DataLoader.of(config, (), train_shape, num_classes)
     task, size = loader.task, loader.batch_size
     microbatches = config.train.microbatches_of(size)
-    traced, callbacks = list(config.traced_keys()), list[bool]()
+    traced, digests = list(config.traced_keys()), list[str | None]()
 
     def trace(
         components: Sequence[Component], run: Callable[[Config], Any], *context: object
     ) -> Any:
-        keys, outcome, has_callback = _trace(
+        keys, outcome, digest = _trace(
             config, components, run, (loader.image_shape, task, *context)
         )
         traced.extend(keys)
-        callbacks.append(has_callback)
+        digests.append(digest)
         return outcome
 
     def blank(count: int) -> jax.Array:
@@ -51,24 +52,19 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
     def run_model(config: Config) -> Any:
         # Another number of images than below, to catch a module whose weights depend on it.
         variables = init_variables(config, task, blank(scoring + microbatch))
-        key = jax.random.key(0)
-        residuals = list[int]()
+        residuals, as_written = list[int](), config.with_values({"train.fast_pass": False})
+
+        def train(params: Any) -> jax.Array:
+            own = variables | {"params": params}
+            return forward(config, task, own, blank(microbatch), jax.random.key(0))[0]
 
         def gradient(params: Any) -> Any:
-            logits, backward = jax.vjp(
-                lambda p: forward(config, task, variables | {"params": p}, blank(microbatch), key)[
-                    0
-                ],
-                params,
-            )
+            logits, backward = jax.vjp(train, params)
             residuals.append(_bytes(backward))
             return backward(logits)
 
         step = jax.make_jaxpr(gradient)(variables["params"])
-        as_written = config.with_values({"train.fast_pass": False})
-        answer = jax.make_jaxpr(lambda v: forward(as_written, task, v, blank(scoring))[0])(
-            variables
-        )
+        answer = jax.make_jaxpr(lambda: forward(as_written, task, variables, blank(scoring))[0])()
         if _ends_in_softmax(answer.jaxpr):
             raise InputError(
                 f"{config.model.mention} ends in a softmax, and the loss would apply a second one. "
@@ -77,12 +73,13 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
         params = jax.tree.map(_shape_of, variables["params"])
         has_convolution = "conv_general_dilated" in _primitives(step.jaxpr)
         sizes = _bytes(variables), residuals[0] * max(size, scoring) // microbatch
-        return params, has_convolution, *sizes
+        return params, has_convolution, *sizes, [_digest(step), _digest(answer)]
 
     scoring, microbatch = scoring_batch_size(loader.image_shape), math.ceil(size / microbatches)
-    params, has_convolution, weights, activations = trace(
+    params, has_convolution, weights, activations, inner_digests = trace(
         [config.model], run_model, size, microbatch, config.train.fast_pass, config.train.precision
     )
+    digests += inner_digests
 
     def run_optimizer(config: Config) -> int:
         optimizer = Optimizer.of(config, loader.steps_per_epoch, params, num_classes)
@@ -114,6 +111,7 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
     optimizer_bytes = trace(optimizer, run_optimizer, str(params), loader.steps_per_epoch)
     trace([config.train.loss, *config.metrics.values()], run_scores, size)
     metric_reducers(config, task)
+    of_step = len(digests)
     if own := [one for one in (config.augment.image, config.augment.batch) if one]:
         trace(own, run_augment, size)
 
@@ -121,7 +119,11 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
     chunk = 4 * loader.steps_per_chunk * size * math.prod(loader.image_shape)
     # The backward pass holds a gradient beside each activation, and a chunk is copied once.
     working = 2 * (activations + chunk) + (microbatches - 1) * _bytes(params)
-    program = Program("", tuple(traced), has_convolution, state, working, any(callbacks))
+    joined = (
+        None if None in digests else "".join(map(str, part))
+        for part in (digests[:of_step], digests[of_step:])
+    )
+    program = Program("", tuple(traced), has_convolution, state, working, *joined)
     loader = DataLoader.of(config, program.traced, train_shape, num_classes)
     trainer, shared = (
         Trainer.of(config, program, loader),
@@ -133,8 +135,8 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
 
 def _trace(
     config: Config, components: Sequence[Component], run: Callable[[Config], Any], context: object
-) -> tuple[list[str], Any, bool]:
-    """The float fields that `run` works with as tracers, what it returns, and if it calls back.
+) -> tuple[list[str], Any, str | None]:
+    """The float fields that `run` works with as tracers, what it returns, and its digest.
 
     One that the function branches on stays a number.
     """
@@ -142,7 +144,7 @@ def _trace(
         component.check_ranges()
     floats = [f"{one.key}.{name}" for one in components for name in one.float_fields()]
 
-    def attempt(keys: list[str]) -> tuple[Any, bool] | None:
+    def attempt(keys: list[str]) -> tuple[Any, str | None] | None:
         values = dict.fromkeys([*keys, *config.traced_keys()], 0.0)
         blanked, outcome = config.with_values(values), list[Any]()
         own = tuple(blanked.value_of(one.key).static_key() for one in components)
@@ -151,7 +153,7 @@ def _trace(
             # With nothing traced, an error is the component's own.
             with suppress(*[Exception] * bool(keys)), components[0].blamed():
                 steps = jax.make_jaxpr(lambda x: outcome.append(run(config.with_values(x))))(arrays)
-                outcome.append(any("callback" in name for name in _primitives(steps.jaxpr)))
+                outcome.append(_digest(steps))
             _traces[identity] = (outcome[0], outcome[1]) if outcome else None
         return _traces[identity]
 
@@ -181,6 +183,11 @@ def _primitives(jaxpr: Any) -> Iterator[str]:
         yield step.primitive.name
         for inner in jaxprs_in_params(step.params):
             yield from _primitives(inner)
+
+
+def _digest(closed: Any) -> str | None:
+    calls_back = any("callback" in name for name in _primitives(closed.jaxpr))
+    return None if calls_back else jaxpr_digest(closed)
 
 
 def _ends_in_softmax(jaxpr: Any) -> bool:
