@@ -26,7 +26,9 @@ def seconds(command: str, *, status: int = 0, until: str | None = None) -> float
     words = [sys.executable, "-m", "warpsweep", *command.format(new=folder).split()]
     start = time.perf_counter()
     process = subprocess.Popen(words, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    while process.poll() is None and not (until and any(p.stat().st_size for p in Path(folder).glob(until))):
+    while process.poll() is None and not (
+        until and any(p.stat().st_size for p in Path(folder).glob(until))
+    ):
         time.sleep(0.01)
     taken = time.perf_counter() - start
     if process.wait() != status:

@@ -95,14 +95,14 @@ def steady_state(train: Trainer, job: Job) -> Score:
     return Score(images / (long.seconds - short.seconds), memory=long.memory)
 
 
-def later_epochs(train: Trainer, job: Job) -> Score:
-    """From the end of each trial's first epoch to that of its last. The trials run side by side."""
+def usual_epoch(train: Trainer, job: Job) -> Score:
+    """By each trial's median epoch after its first. The trials run side by side."""
     with tempfile.TemporaryDirectory() as out, watching_lines(Path(out), "metrics.jsonl") as ends:
         run, _ = train(replace(job, out=out))
     if [len(own) for own in ends.values()] != [job.epochs] * len(job.trials()):
         sys.exit(f"not every trial of {job} trained to its end")
-    images = (job.epochs - 1) * job.dataset().train.size
-    return Score(sum(images / (own[-1] - own[0]) for own in ends.values()), memory=run.memory)
+    rates = (job.dataset().train.size / median(np.diff(own)) for own in ends.values())
+    return Score(sum(rates), memory=run.memory)
 
 
 def distortion(library: str, side: int, channels: int) -> Score:
@@ -191,15 +191,15 @@ def race_stock(name: str, scratch: Path, rounds: int, compiles: bool) -> Iterato
     """A row a net. Each lead is over PyTorch's fastest way; in bfloat16, of either precision."""
     leads = []
     for net, side, batch in STOCK[name]:
-        images = 512 if side > 32 else 2048 * (4 if net == "lenet" else 1)
+        images = 8192 if net == "lenet" else 1024 * 32**2 // max(side, 32) ** 2
         axes = {"optimizer.lr": [0.001], "seed": list(range(cpu_count()))}
-        job = Job("stock", axes, 4, batch, str(write_noise(scratch, images, side)), net)
+        job = Job("stock", axes, 8, batch, str(write_noise(scratch, images, side)), net)
         trainers = {("warpsweep", False): warpsweep} | {
             ("PyTorch", compiled): peer("stock_pytorch.py") for compiled in {False, compiles}
         }
         work = {
             f"{who} {precision}{' compiled' * compiled}": partial(
-                later_epochs, train, replace(job, precision=precision, compiled=compiled)
+                usual_epoch, train, replace(job, precision=precision, compiled=compiled)
             )
             for precision in PRECISIONS
             for (who, compiled), train in trainers.items()

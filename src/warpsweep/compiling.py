@@ -4,6 +4,7 @@ JAX's own cache finds a program by its lowered text, so each process would trace
 them first. This one finds it by what it was made from.
 """
 
+import ctypes
 import hashlib
 import os
 import pickle
@@ -122,6 +123,9 @@ def _dtype(leaf: Any) -> Any:
 def _compile(lowered: Any, path: Path | None, held: ExitStack) -> Any:
     with held:
         program = lowered.compile()
+        # Workers tell glibc to keep what is freed, and the compiler has just freed some 200 MB.
+        if platform.libc_ver()[0] == "glibc":
+            ctypes.CDLL(None).malloc_trim(0)
         with suppress(Exception):  # Neither a full disk nor a state that will not pickle matters.
             if path:
                 _save(path, pickle.dumps(serialize(program)))
