@@ -155,7 +155,7 @@ def test_reports_are_the_same_and_rewrite_nothing(home, expected, run, tmp_path)
 @pytest.mark.parametrize("name", TRIALS)
 def test_a_rerun_trains_the_same_trial(home, run, read_json, name):
     printed = run("rerun", name, "--out", "again")
-    assert "bit for bit" in printed or "changes the last bits" in printed
+    assert "bit for bit" in printed or "order of some arithmetic" in printed
     assert_same_outcome(*(read_json(home / one / "result.json") for one in ("again", name)))
     for now, then in zip(
         *(read_json(home / one / "metrics.jsonl") for one in ("again", name)), strict=True

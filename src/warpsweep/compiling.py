@@ -30,6 +30,9 @@ _MOST_BYTES = 2**30
 _PATIENCE_SECONDS = 120  # With another process that is compiling the same program.
 
 
+_programs: dict[Hashable, Future[Any]] = {}
+
+
 class _Shelf:
     """Of this process. Until it is opened, programs are compiled one at a time and not kept."""
 
@@ -66,32 +69,31 @@ class Compiled:
         donate: tuple[int, ...] = (),
         options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._name, self._lock = function.__qualname__, threading.Lock()
+        self._name, self._lock = f"{function.__module__}.{function.__qualname__}", threading.Lock()
         self._jitted = jax.jit(
             function, static_argnums=0, donate_argnums=donate, compiler_options=dict(options or {})
         )
-        self._programs: dict[Hashable, Future[Any]] = {}
 
     def __call__(self, static: Hashable, *arguments: Any) -> Any:
         leaves, structure = jax.tree.flatten(arguments)
-        key = static, structure, *((np.shape(leaf), _dtype(leaf)) for leaf in leaves)
+        key = self._name, static, structure, *((np.shape(leaf), _dtype(leaf)) for leaf in leaves)
         is_rehearsal = any(isinstance(leaf, jax.ShapeDtypeStruct) for leaf in leaves)
         with self._lock:
-            if is_rehearsal or key not in self._programs:
-                shapes = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*s) for s in key[2:]])
+            if is_rehearsal or key not in _programs:
+                shapes = jax.tree.unflatten(structure, [jax.ShapeDtypeStruct(*s) for s in key[3:]])
                 result = self._start(key, static, shapes, waits=not is_rehearsal)
         if is_rehearsal:
             return jax.tree.map(lambda one: jax.ShapeDtypeStruct(one.shape, one.dtype), result)
         try:
-            program = self._programs[key].result()
+            program = _programs[key].result()
         except Exception:  # It may compile the next time, as when memory was short.
-            self._programs.pop(key, None)
+            _programs.pop(key, None)
             raise
         return program(*arguments)
 
     def _start(self, key: Hashable, static: Hashable, shapes: Any, *, waits: bool) -> Any:
-        if key in self._programs:
-            return self._programs[key].result().out_info
+        if key in _programs:
+            return _programs[key].result().out_info
         name = f"{self._name}-{_digest([_circumstances(), repr(key)])}"
         is_kept = getattr(static, "digest", "") is not None
         path = _Shelf.folder / name if _Shelf.folder and is_kept else None
@@ -108,11 +110,11 @@ class Compiled:
                 except OSError:
                     path = None
             if program := path and _load(path):
-                self._programs[key] = Future()
-                self._programs[key].set_result(program)
+                _programs[key] = Future()
+                _programs[key].set_result(program)
                 return program.out_info
             lowered = self._jitted.lower(static, *shapes)
-            self._programs[key] = _Shelf.pool.submit(_compile, lowered, path, held.pop_all())
+            _programs[key] = _Shelf.pool.submit(_compile, lowered, path, held.pop_all())
             return lowered.out_info
 
 

@@ -6,6 +6,7 @@ import pytest
 from scipy.special import log_softmax
 from sklearn.metrics import balanced_accuracy_score, f1_score
 
+from warpsweep import compiling
 from warpsweep.data import fit_preprocessor, load_dataset, subset
 from warpsweep.models import SimardMLP
 from warpsweep.training import batches, engines, evaluation
@@ -23,6 +24,7 @@ def ragged_chunks():
         patch.setattr(batches, "_VALUES_A_CHUNK", 2 * 16 * 256)
         patch.setattr(evaluation, "_VALUES_A_BATCH", 16 * 256)
         # Compiled programs have their chunk size built in, and other modules use the same ones.
+        patch.setattr(compiling, "_programs", {})
         jax.clear_caches()
         yield
         jax.clear_caches()
@@ -123,6 +125,18 @@ def test_microbatches_train_alike_in_turn_side_by_side_and_under_vmap(configure,
     np.testing.assert_array_equal(weights(threaded[0]), weights(in_turn[0]))
     assert threaded_metrics == metrics
     np.testing.assert_allclose(weights(mapped[0]), weights(in_turn[0]), atol=1e-4)
+
+
+def test_bfloat16_keeps_float32_weights_and_resumes_exactly(pack, configure, bands):
+    config = configure(*bands, "optimizer=sgd", "train.epochs=3", "train.precision=bfloat16")
+    assert config.stream_key() == pack[0][0].stream_key()
+    saved = {}
+    whole, _ = train([config], between=lambda x: saved.update({x.step: jax.device_get(x.states())}))
+    resumed, _ = train([config], starts=saved[7])
+    np.testing.assert_array_equal(weights(resumed[0]), weights(whole[0]))
+    state = whole[0].state
+    assert {x.dtype.name for x in jax.tree.leaves((state.params, state.optimizer))} == {"float32"}
+    assert 1e-5 < np.abs(weights(whole[0]) - weights(pack[1][0])).max() < 1e-2
 
 
 def test_a_diverged_trial_stops_and_claims_no_accuracy(pack):

@@ -57,7 +57,9 @@ def print_comparison(original: TrialFolder, rerun: TrialFolder) -> None:
             f"{key} {then[key]} to {now.get(key)}" for key in then if then[key] != now.get(key)
         ]
         if before.format < after.format:
-            changes.append("the order of some arithmetic in warpsweep, which changes the last bits")
+            changes.append(
+                "the order of some arithmetic in warpsweep, and your own dropout's masks"
+            )
         cause = ", ".join(changes) or "nothing recorded; another processor or a GPU can do this"
         print(f"The weights differ from those of {original.path}. Changed: {cause}.")
 

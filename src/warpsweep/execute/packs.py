@@ -29,6 +29,7 @@ class Machine(NamedTuple):
     gpus: int
     memory: int  # Free bytes: of the machine for the CPU, else of one device.
     versions: dict[str, str]
+    lacks_bfloat16: bool = False  # Instructions for it, as far as is known.
 
 
 @dataclass(frozen=True)

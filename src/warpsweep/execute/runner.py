@@ -88,6 +88,12 @@ class Runner(ExitStack):
                 pack_sizes={**known.pack_sizes, **found.pack_sizes},
                 programs={**known.programs, **found.programs},
             )
+            wants_bfloat16 = any(trial.config.train.precision == "bfloat16" for trial in trials)
+            if wants_bfloat16 and self._machine.lacks_bfloat16:
+                log.warning(
+                    f"this {self._machine.device_kind} has no bfloat16 instructions, so "
+                    "train.precision=bfloat16 gains nothing here, and may be slower"
+                )
 
     def prepare(self, trials: Sequence[Trial]) -> None:
         """For checked trials whose folders exist, and that have not ended."""

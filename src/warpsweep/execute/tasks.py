@@ -1,8 +1,11 @@
 """What a worker does. The parent imports this module too, so JAX is imported inside each task."""
 
 import platform
+import re
 from collections.abc import Mapping
 from importlib.metadata import version
+from pathlib import Path
+from typing import Any
 
 import psutil
 
@@ -15,6 +18,7 @@ from warpsweep.training.program import Program
 Programs = Mapping[str, tuple[Config, DataSummary]]  # By `Trial.key_without_seed`.
 Footprints = dict[str, Program]
 
+_CPU_INFO = Path("/proc/cpuinfo")
 _RECORDED_PACKAGES = ("warpsweep", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
@@ -33,7 +37,16 @@ def describe_machine() -> Machine:
         sum(device.platform == "gpu" for device in devices),
         memory or psutil.virtual_memory().available,
         {"python": platform.python_version()} | {p: version(p) for p in _RECORDED_PACKAGES},
+        _lacks_bfloat16(devices[0]),
     )
+
+
+def _lacks_bfloat16(device: Any) -> bool:
+    if device.platform == "cpu":
+        # Linux lists avx512_bf16 or amx_bf16 on x86, and bf16 on Arm.
+        return _CPU_INFO.exists() and b"bf16" not in _CPU_INFO.read_bytes()
+    nvidia = re.fullmatch(r"(\d+)\.\d+", str(getattr(device, "compute_capability", "")))
+    return nvidia is not None and int(nvidia[1]) < 8  # Before Ampere.
 
 
 def measure(programs: Programs) -> Footprints:
