@@ -159,7 +159,7 @@ def _circumstances() -> str:
     sources = [path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py"))]
     packages = [version(name) for name in ("jax", "jaxlib", "flax", "optax", "numpy")]
     variables = [os.environ.get(name) for name in ("XLA_FLAGS", "PJRT_NPROC")]
-    settings = {name: value for name, value in jax.config.values.items() if "cache" not in name}
+    settings = {k: v for k, v in jax.config.values.items() if not re.search("cache|_log", k)}
     machine = platform.node(), platform.python_version(), np.show_config("dicts")["SIMD Extensions"]
     return _digest([*sources, repr((packages, variables, sorted(settings.items()), machine))])
 

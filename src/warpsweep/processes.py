@@ -11,9 +11,9 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
-from typing import ParamSpec, Self, TypeVar
+from typing import ParamSpec, TypeVar
 
-from loky import BrokenProcessPool, ProcessPoolExecutor
+from loky import BrokenProcessPool, ProcessPoolExecutor, cpu_count
 
 from warpsweep.cache import cache_folder, utf8_alias
 from warpsweep.errors import InputError
@@ -25,12 +25,12 @@ Returned = TypeVar("Returned")
 # XLA allocates its buffers anew for every call. By default glibc hands large ones back to the
 # kernel, and faulting them in again takes over a third of the CIFAR net's time.
 ALLOCATOR_SETTINGS = {
-    # With one arena, two threads compile more slowly than one. The padding keeps each whole.
-    "MALLOC_ARENA_MAX": "8",
-    "MALLOC_TOP_PAD_": str(2**26),
+    "MALLOC_ARENA_MAX": "1",
     "MALLOC_MMAP_MAX_": "0",
     "MALLOC_TRIM_THRESHOLD_": str(2**30),
 }
+# With one arena, two threads compile more slowly than one. The padding keeps each arena whole.
+_FOR_SEVERAL_THREADS = {"MALLOC_ARENA_MAX": "8", "MALLOC_TOP_PAD_": str(2**26)}
 # Small blocks that glibc keeps aside pin the gaps between XLA's aligned buffers, so that none is
 # reused. With two threads, training steps alone would grow the heap threefold.
 _NO_SMALL_CACHES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
@@ -38,8 +38,6 @@ _NO_SMALL_CACHES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
 _STOP_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGUSR2")]
 _ATTEMPTS = 3
 WORKER_MODULE = "warpsweep.execute.pack_run"
-# JAX reads these when it first looks for devices, and not when it is imported.
-_READ_LATE = "PJRT_NPROC", "CUDA_VISIBLE_DEVICES", "WANDB_"
 
 told_to_stop = threading.Event()
 """Set in a worker that has had one of those signals."""
@@ -48,6 +46,7 @@ told_to_stop = threading.Event()
 def worker_environment(threads: int, gpu: int | None = None) -> dict[str, str]:
     defaults = {
         **ALLOCATOR_SETTINGS,
+        **(_FOR_SEVERAL_THREADS if threads > 1 else {}),
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         "JAX_COMPILATION_CACHE_DIR": str(utf8_alias(cache_folder("compiled"))),
         "JAX_COMPILATION_CACHE_MAX_SIZE": str(2**30),
@@ -113,12 +112,6 @@ class Worker:
             "or the model's code may have crashed it"
         )
 
-    def given(self, variables: Mapping[str, str]) -> Self:
-        """More environment variables, which a new process will have too."""
-        self._environment |= variables
-        self.submit(_set_variables, variables)
-        return self
-
     def ask_to_stop(self) -> None:
         """Its pack is saved, and ends early."""
         os.kill(self._pid.result(), signal.SIGTERM)
@@ -148,9 +141,12 @@ _spares: dict[str, Worker] = {}  # By all that they took from this process.
 
 
 @contextmanager
-def head_start() -> Iterator[None]:
-    """Start a worker, which imports JAX while this process still reads its command."""
-    variables = worker_environment(threads=1)
+def head_start(*, is_sweep: bool) -> Iterator[None]:
+    """Start a worker, which imports JAX while this process still reads its command.
+
+    It is used only if it turns out to be just like the one that would be started then.
+    """
+    variables = worker_environment(threads=1 if is_sweep else cpu_count())
     _spares[_inheritance(variables)] = _warming(Worker(variables))
     try:
         yield
@@ -161,7 +157,8 @@ def head_start() -> Iterator[None]:
 def start_worker(threads: int, gpu: int | None = None) -> Worker:
     variables = worker_environment(threads, gpu)
     spare = _spares.pop(_inheritance(variables), None)
-    return spare.given(variables) if spare else _warming(Worker(variables))
+    stop_spares()
+    return spare or _warming(Worker(variables))
 
 
 def stop_spares() -> None:
@@ -170,8 +167,9 @@ def stop_spares() -> None:
 
 
 def _inheritance(variables: Mapping[str, str]) -> str:
-    early = {k: v for k, v in {**os.environ, **variables}.items() if not k.startswith(_READ_LATE)}
-    return repr((Path.cwd(), sorted(early.items())))
+    # W&B's are set on import, and mean nothing to a worker.
+    own = {k: v for k, v in {**os.environ, **variables}.items() if not k.startswith("WANDB_")}
+    return repr((Path.cwd(), sorted(own.items())))
 
 
 def _warming(worker: Worker) -> Worker:
@@ -185,10 +183,6 @@ def import_for_good(module: str) -> None:
     import_module(module)
     gc.freeze()
     gc.enable()
-
-
-def _set_variables(variables: Mapping[str, str]) -> None:
-    os.environ.update(variables)
 
 
 @contextmanager

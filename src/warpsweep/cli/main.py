@@ -63,7 +63,8 @@ def _head_start(command: str, argv: Sequence[str]) -> AbstractContextManager[Non
         return nullcontext()
     from warpsweep.processes import head_start
 
-    return head_start()
+    sweeping = (word in ("-m", "--multirun") or word.startswith("sweep=") for word in argv)
+    return head_start(is_sweep=command == "resume" or any(sweeping))
 
 
 def _print_with_notes(message: str, error: BaseException) -> None:

@@ -1,6 +1,7 @@
 """Two ways to run the same pure functions over the trials of a pack."""
 
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future
 from functools import lru_cache, partial
 from typing import Any, NamedTuple, Protocol
 
@@ -13,7 +14,7 @@ from warpsweep.data import Preprocessor, Split
 from warpsweep.training.batches import Batch, DataLoader, Settings
 from warpsweep.training.scorer import Scores
 from warpsweep.training.step import Trainer, TrainState
-from warpsweep.training.threads import ON_ONE_CORE, parallel_map
+from warpsweep.training.threads import ON_ONE_CORE, in_background, parallel_map
 
 
 class PackData(NamedTuple):
@@ -124,13 +125,18 @@ class LoopEngine:
     def shuffle(self, epoch: int) -> None:
         loader = self._data.loader
         self._orders = [_shuffle(loader, stream, _on_device(epoch)) for stream in self._streams]
+        self._ahead: dict[int, Future[list[Batch]]] = {}
+
+    def _chunk(self, first_step: int) -> list[Batch]:
+        loader, *shared = *self._data, _on_device(first_step)
+        pairs = zip(self._streams, self._orders, strict=True)
+        return [_make_batches(loader, stream, order, *shared) for stream, order in pairs]
 
     def advance(self, first_step: int, count: int) -> None:
-        loader, train, preprocessor = self._data
-        batches = [
-            _make_batches(loader, stream, order, train, preprocessor, _on_device(first_step))
-            for stream, order in zip(self._streams, self._orders, strict=True)
-        ]
+        ahead, following = self._ahead.pop(first_step, None), first_step + count
+        batches = ahead.result() if ahead else self._chunk(first_step)
+        if self._threads > 1 and following % self._data.loader.steps_per_epoch:
+            self._ahead = {following: in_background(partial(self._chunk, following))}
         self._trials = [
             LiveTrial(trainer, _advance(trainer, state, batches[n], count, self._threads), n)
             for trainer, state, n in self._trials

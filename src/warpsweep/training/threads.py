@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import jax
@@ -21,6 +21,11 @@ ON_ONE_CORE: dict[str, Any] = {
 _pool = cache(ThreadPoolExecutor)
 
 
+def in_background(function: Callable[[], Returned], threads: int = 1) -> Future[Returned]:
+    # JAX queues the calls of one thread behind each other, but not those of several.
+    return _pool(threads).submit(lambda: jax.block_until_ready(function()))
+
+
 def parallel_map(
     function: Callable[[Item], Returned], items: Iterable[Item], threads: int
 ) -> Iterator[Returned]:
@@ -28,12 +33,9 @@ def parallel_map(
     if threads == 1:
         yield from map(function, items)
         return
-    # JAX queues the calls of one thread behind each other, but not those of several.
     pending: deque[Future[Returned]] = deque()
     for item in items:
-        pending.append(
-            _pool(threads).submit(lambda one: jax.block_until_ready(function(one)), item)
-        )
+        pending.append(in_background(partial(function, item), threads))
         if len(pending) > threads:
             yield pending.popleft().result()
     while pending:
