@@ -12,6 +12,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean, geometric_mean, median
 from typing import NamedTuple
@@ -96,12 +97,18 @@ def steady_state(train: Trainer, job: Job) -> Score:
 
 
 def usual_epoch(train: Trainer, job: Job) -> Score:
-    """By each trial's median epoch after its first. The trials run side by side."""
+    """By each trial's median epoch after its first, of those that ran beside the other trials'."""
     with tempfile.TemporaryDirectory() as out, watching_lines(Path(out), "metrics.jsonl") as ends:
         run, _ = train(replace(job, out=out))
     if [len(own) for own in ends.values()] != [job.epochs] * len(job.trials()):
         sys.exit(f"not every trial of {job} trained to its end")
-    rates = (job.dataset().train.size / median(np.diff(own)) for own in ends.values())
+    start, stop = max(own[0] for own in ends.values()), min(own[-1] for own in ends.values())
+    shared = [
+        [b - a for a, b in pairwise(own) if start < (a + b) / 2 < stop] for own in ends.values()
+    ]
+    if not all(shared):
+        sys.exit(f"the trials of {job} did not train at the same time")
+    rates = (job.dataset().train.size / median(seconds) for seconds in shared)
     return Score(sum(rates), memory=run.memory)
 
 

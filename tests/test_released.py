@@ -7,6 +7,7 @@ import tarfile
 from importlib.metadata import version
 from pathlib import Path
 
+import numpy as np
 import optax
 import pytest
 
@@ -14,6 +15,7 @@ from warpsweep.cli.main import main
 from warpsweep.data import load_dataset
 from warpsweep.store import Trial, TrialFolder, find_trials
 from warpsweep.store.checkpoint import load_checkpoint
+from warpsweep.store.layouts import MAY_BE_NEW, with_outputs_last
 from warpsweep.sweep.loop import Sweep
 from warpsweep.training.optimizing import Optimizer
 
@@ -220,3 +222,13 @@ def test_the_same_command_extends_a_sweep_on_its_old_split(home, run, monkeypatc
     run(*same, "seed=0,1,2,3", "data.fit=stretch,pad")
     added = [trial.read_config().data for trial in find_trials(home / "interrupted")[8:]]
     assert added == [released.with_values({"fit": "pad"})] * 8
+
+
+def test_factored_moments_of_an_earlier_kernel_start_again(configure):
+    kernel = {"hidden": {"kernel": np.arange(24.0).reshape(2, 12)}}
+    optimizer = {"whole": kernel, "by_input": {"hidden": {"kernel": np.arange(12.0)}}}
+    model = configure("model=simard_mlp", "model.hidden=2").model
+    migrated = with_outputs_last({"params": kernel, "optimizer": optimizer}, model, 10, (2, 2, 3))
+    assert migrated["optimizer"]["whole"]["hidden"]["kernel"][:4, 0].tolist() == [0, 4, 8, 1]
+    assert migrated["optimizer"]["by_input"]["hidden"]["kernel"] is None
+    assert MAY_BE_NEW.match("optimizer/by_input/hidden/kernel")

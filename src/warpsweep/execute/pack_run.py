@@ -9,7 +9,6 @@ from threading import Thread
 import jax
 from filelock import FileLock, Timeout
 
-from warpsweep.compiling import open_shelf
 from warpsweep.errors import InputError
 from warpsweep.execute.inputs import latest_dataset
 from warpsweep.execute.lease import LeaseWatch
@@ -55,7 +54,6 @@ class PackRun:
                     raise InputError(f"{data.mention} gave other arrays in a worker. Seed it")
                 raise InputError(f"the data in {data.path} changed while the sweep ran")
             preprocessor = self._folders[0].read_preprocessor()
-            open_shelf(planned.threads)
             self._loop = PackLoop(
                 configs,
                 [self._pack.programs[trial.key_without_seed] for trial in trials],

@@ -54,7 +54,7 @@ class Runner(ExitStack):
         super().__init__()
         self._root, self._resources, self._lease_in = root, resources, lease_in
         self._inputs, self._mirror, self.has_started = inputs, mirror, False
-        self._capacity = Capacity(0, False, {}, {})
+        self._capacity, self._has_warned = Capacity(0, False, {}, {}), False
         self._numbers, self._deaths = itertools.count(), Counter[Trial]()
         self._running: dict[int, tuple[Pack, Future[Failure | None]]] = {}
         self._ended: SimpleQueue[int] = SimpleQueue()
@@ -89,7 +89,8 @@ class Runner(ExitStack):
                 programs={**known.programs, **found.programs},
             )
             wants_bfloat16 = any(trial.config.train.precision == "bfloat16" for trial in trials)
-            if wants_bfloat16 and self._machine.lacks_bfloat16:
+            if wants_bfloat16 and self._machine.lacks_bfloat16 and not self._has_warned:
+                self._has_warned = True
                 log.warning(
                     f"this {self._machine.device_kind} has no bfloat16 instructions, so "
                     "train.precision=bfloat16 gains nothing here, and may be slower"

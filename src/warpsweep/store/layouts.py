@@ -19,8 +19,8 @@ from warpsweep.models.build import leaves_by_name, name_of
 from warpsweep.models.dropout import is_call_of
 
 # What may be missing, and then starts afresh: the moments of a kernel that has passed between Muon
-# and Adam, and a float that an NNX module keeps and that was not traced.
-MAY_BE_NEW = re.compile(r"optimizer/(.*/)?inner_states/(muon|adam)/.*/kernel|collections/state/.*")
+# and Adam, its factored moments, and a float that an NNX module keeps and that was not traced.
+MAY_BE_NEW = re.compile(r"optimizer/.*/kernel(/|$)|collections/state/")
 
 # By name: None for a convolution, and for a dense layer the number of maps that it reads.
 _Layers = dict[str, int | None]
@@ -34,12 +34,16 @@ def with_outputs_last(
     frozen = stored.get("collections", {}).get("frozen", {})
     variables = leaves_by_name(frozen) | leaves_by_name(stored["params"])
 
+    own = layers.keys() & variables.keys()
+
     def migrated(path: Any, array: Any) -> Any:
         endings = (name_of(path[start:]) for start in range(1, len(path)))
         name = next((ending for ending in endings if ending in variables), "")
         if name in layers and np.shape(array)[-variables[name].ndim :] == variables[name].shape:
             return _outputs_last(np.asarray(array), layers[name])
-        return array
+        # Sums along a kernel's axes, such as Adafactor's, cannot be rearranged.
+        is_factored = np.size(array) > 1 and any(f"/{k}/" in f"{name_of(path)}/" for k in own)
+        return None if is_factored and name_of(path[:1]) == "optimizer" else array
 
     return jax.tree.map_with_path(migrated, stored)
 

@@ -76,7 +76,6 @@ class DataLoader:
     examples: int
     epoch_images: int
     image_shape: tuple[int, ...]
-    digest: str | None = field(default=None, compare=False)  # See `Program`.
 
     @classmethod
     def of(

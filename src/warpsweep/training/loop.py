@@ -3,14 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
 from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from warpsweep.compiling import Compiled
+from warpsweep.compiling import Compiled, compile_on
 from warpsweep.config import Config
 from warpsweep.data import Dataset, Preprocessor, Split, subset
 from warpsweep.data.form import Form
@@ -85,12 +84,12 @@ class PackLoop:
         self._transfers = "allow" if any(one.has_callback for one in programs) else "disallow"
         first, shape = configs[0], dataset.train.images.shape
         loader = DataLoader.of(first, programs[0].traced, shape, len(dataset.classes))
-        loader = replace(loader, digest=programs[0].augment_digest)
         train = subset(dataset.train, loader.examples, first.data.split_seed)
         self._sample = train.images[:: math.ceil(train.images.size / _SAMPLE_VALUES)]
         self._weights = {"none": None, "balanced": loader.task.balanced_weights(train.labels)}
         self._data = PackData(loader, *jax.device_put((train, preprocessor)))
         self._threads = 1 if vectorize else threads
+        compile_on(self._threads)
         self._trainers = [Trainer.of(*pair, loader) for pair in zip(configs, programs, strict=True)]
         self.steps_per_epoch = loader.steps_per_epoch
         self.step = 0

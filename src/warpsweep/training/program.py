@@ -9,11 +9,4 @@ class Program(NamedTuple):
     has_convolution: bool  # XLA's own, that is.
     state_bytes: int  # A trial holds these throughout,
     working_bytes: int  # and these only while its step runs. Both are estimates.
-    # Of the components' traces, which hold all that their code read, such as a file of weights.
-    # None where they call back into Python.
-    step_digest: str | None = ""
-    augment_digest: str | None = ""
-
-    @property
-    def has_callback(self) -> bool:
-        return self.step_digest is None
+    has_callback: bool = False

@@ -96,14 +96,13 @@ class Trainer:
     steps_per_epoch: int
     averages: bool  # Only a trial that averages its weights keeps a second copy.
     test_flip: bool
-    digest: str | None = field(compare=False)
 
     @classmethod
     def of(cls, config: Config, program: Program, loader: DataLoader) -> Self:
         key = config.static_key(program.traced, "model", "optimizer", "train", "metrics")
         sizes = loader.batch_size, loader.steps_per_epoch
         switches = config.train.averaging > 0, config.augment.test_flip
-        return cls(config, program, key, loader.task, *sizes, *switches, program.step_digest)
+        return cls(config, program, key, loader.task, *sizes, *switches)
 
     @property
     def traced(self) -> tuple[str, ...]:

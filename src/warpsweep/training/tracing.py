@@ -16,7 +16,6 @@ import numpy as np
 from jax.extend.core import jaxprs_in_params
 
 from warpsweep.augment.configured import augmented
-from warpsweep.compiling import jaxpr_digest
 from warpsweep.config import Component, Config
 from warpsweep.errors import InputError
 from warpsweep.training.batches import DataLoader
@@ -27,23 +26,23 @@ from warpsweep.training.scorer import example_losses, forward, measure
 from warpsweep.training.step import Trainer, init_variables
 
 # By what was traced. None where a float could not be, which would be slow to find out again.
-_traces: dict[object, tuple[Any, str | None] | None] = {}
+_traces: dict[object, tuple[Any, bool] | None] = {}
 
 
 def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int) -> Program:
     loader = DataLoader.of(config, (), train_shape, num_classes)
     task, size = loader.task, loader.batch_size
     microbatches = config.train.microbatches_of(size)
-    traced, digests = list(config.traced_keys()), list[str | None]()
+    traced, callbacks = list(config.traced_keys()), list[bool]()
 
     def trace(
         components: Sequence[Component], run: Callable[[Config], Any], *context: object
     ) -> Any:
-        keys, outcome, digest = _trace(
+        keys, outcome, has_callback = _trace(
             config, components, run, (loader.image_shape, task, *context)
         )
         traced.extend(keys)
-        digests.append(digest)
+        callbacks.append(has_callback)
         return outcome
 
     def blank(count: int) -> jax.Array:
@@ -73,13 +72,12 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
         params = jax.tree.map(_shape_of, variables["params"])
         has_convolution = "conv_general_dilated" in _primitives(step.jaxpr)
         sizes = _bytes(variables), residuals[0] * max(size, scoring) // microbatch
-        return params, has_convolution, *sizes, [_digest(step), _digest(answer)]
+        return params, has_convolution, *sizes
 
     scoring, microbatch = scoring_batch_size(loader.image_shape), math.ceil(size / microbatches)
-    params, has_convolution, weights, activations, inner_digests = trace(
+    params, has_convolution, weights, activations = trace(
         [config.model], run_model, size, microbatch, config.train.fast_pass, config.train.precision
     )
-    digests += inner_digests
 
     def run_optimizer(config: Config) -> int:
         optimizer = Optimizer.of(config, loader.steps_per_epoch, params, num_classes)
@@ -111,7 +109,6 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
     optimizer_bytes = trace(optimizer, run_optimizer, str(params), loader.steps_per_epoch)
     trace([config.train.loss, *config.metrics.values()], run_scores, size)
     metric_reducers(config, task)
-    of_step = len(digests)
     if own := [one for one in (config.augment.image, config.augment.batch) if one]:
         trace(own, run_augment, size)
 
@@ -119,11 +116,7 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
     chunk = 4 * loader.steps_per_chunk * size * math.prod(loader.image_shape)
     # The backward pass holds a gradient beside each activation, and a chunk is copied once.
     working = 2 * (activations + chunk) + (microbatches - 1) * _bytes(params)
-    joined = (
-        None if None in digests else "".join(map(str, part))
-        for part in (digests[:of_step], digests[of_step:])
-    )
-    program = Program("", tuple(traced), has_convolution, state, working, *joined)
+    program = Program("", tuple(traced), has_convolution, state, working, any(callbacks))
     loader = DataLoader.of(config, program.traced, train_shape, num_classes)
     trainer, shared = (
         Trainer.of(config, program, loader),
@@ -135,8 +128,8 @@ def trace_program(config: Config, train_shape: tuple[int, ...], num_classes: int
 
 def _trace(
     config: Config, components: Sequence[Component], run: Callable[[Config], Any], context: object
-) -> tuple[list[str], Any, str | None]:
-    """The float fields that `run` works with as tracers, what it returns, and its digest.
+) -> tuple[list[str], Any, bool]:
+    """The float fields that `run` works with as tracers, what it returns, and if it calls back.
 
     One that the function branches on stays a number.
     """
@@ -144,7 +137,7 @@ def _trace(
         component.check_ranges()
     floats = [f"{one.key}.{name}" for one in components for name in one.float_fields()]
 
-    def attempt(keys: list[str]) -> tuple[Any, str | None] | None:
+    def attempt(keys: list[str]) -> tuple[Any, bool] | None:
         values = dict.fromkeys([*keys, *config.traced_keys()], 0.0)
         blanked, outcome = config.with_values(values), list[Any]()
         own = tuple(blanked.value_of(one.key).static_key() for one in components)
@@ -153,7 +146,7 @@ def _trace(
             # With nothing traced, an error is the component's own.
             with suppress(*[Exception] * bool(keys)), components[0].blamed():
                 steps = jax.make_jaxpr(lambda x: outcome.append(run(config.with_values(x))))(arrays)
-                outcome.append(_digest(steps))
+                outcome.append(any("callback" in name for name in _primitives(steps.jaxpr)))
             _traces[identity] = (outcome[0], outcome[1]) if outcome else None
         return _traces[identity]
 
@@ -183,11 +176,6 @@ def _primitives(jaxpr: Any) -> Iterator[str]:
         yield step.primitive.name
         for inner in jaxprs_in_params(step.params):
             yield from _primitives(inner)
-
-
-def _digest(closed: Any) -> str | None:
-    calls_back = any("callback" in name for name in _primitives(closed.jaxpr))
-    return None if calls_back else jaxpr_digest(closed)
 
 
 def _ends_in_softmax(jaxpr: Any) -> bool:
