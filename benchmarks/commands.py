@@ -17,6 +17,8 @@ import numpy as np
 from measuring import describe_machine, print_table, summarise
 from PIL import Image
 
+from warpsweep.processes import environment
+
 _folders = (f"run{number}" for number in itertools.count())
 
 
@@ -57,6 +59,11 @@ def rows(rounds: int) -> Iterator[tuple[str, str]]:
     yield row("`train --help`", "train --help")
     yield row("A config error", "train model.dropout=2", status=2)
     yield row("The default trial, to the end of its first epoch", train, until="metrics.jsonl")
+    cold = []
+    for number in range(rounds):
+        with environment({"WARPSWEEP_CACHE": f"empty{number}"}):
+            cold.append(seconds(train, until="metrics.jsonl"))
+    yield "The same, from an empty cache", summarise(cold, "{:.2f}")
     yield row("The default trial", train)
     yield row("`resume`, of 24 trials that have ended", "resume done")
     yield row("`report`, of 24 trials", "report done")

@@ -22,9 +22,8 @@ from measuring import describe_machine, print_table
 from warpsweep.fast import rewritten
 from warpsweep.models import CifarCNN, SimardCNN, SimardMLP
 from warpsweep.models.dropout import traceable_dropout
-from warpsweep.processes import ALLOCATOR_SETTINGS
+from warpsweep.processes import worker_environment
 
-ONE_WORKER = {"PJRT_NPROC": "1", **ALLOCATOR_SETTINGS}
 SIMARD, MLP, CIFAR = SimardCNN(10), SimardMLP(10), CifarCNN(10)
 CASES = [
     *((SIMARD, (batch, 29, 29, 1)) for batch in (128, 1, 7, 32, 1024)),
@@ -102,8 +101,8 @@ def row(net: nn.Module, shape: tuple[int, ...], peak: float) -> list[str]:
 
 
 def main() -> None:
-    if not os.environ.items() >= ONE_WORKER.items():  # They are read as a process starts.
-        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | ONE_WORKER)
+    if "PJRT_NPROC" not in os.environ:  # A worker's variables are read as a process starts.
+        os.execve(sys.executable, [sys.executable, *sys.argv], os.environ | worker_environment(1))
     best = peak()
     print(f"{describe_machine()}; matrix products peak at {best / 1e9:.0f} GFLOP/s\n")
     heads = "Net", "Images", "Batch", "Images a second", "Gain from the pass", "Share of the peak"

@@ -34,7 +34,9 @@ STOCK = {
     "stock": [(net, 32, 64) for net in HELD_OUT],
     "stock_tuned": [(net, 32, 64) for net in TUNED_ON],
     "stock_shapes": [
-        (net, *shape) for net in TUNED_ON for shape in ((28, 256), (32, 16), (64, 32), (128, 16))
+        (net, *shape)
+        for net in ("residual", "separable")
+        for shape in ((28, 256), (32, 16), (64, 32), (128, 16))
     ],
 }
 
@@ -151,7 +153,8 @@ def all_work(mnist: str | None, noise: Path) -> dict[str, Work]:
         "cifar": {name: partial(steady_state, train, cifar) for name, train in two.items()},
         "modern": modern(8, [0.04, 0.08], seeds=2),
         "modern_trial": modern(16, [0.08], seeds=1),
-        "small": simard(two | usual, 1, [0.1, 0.2], [0.25], ["tanh"], 1),
+        "small": simard(two, 1, [0.1, 0.2], [0.25], ["tanh"], 1),
+        "small_usual": simard({"warpsweep": warpsweep} | usual, 1, [0.1, 0.2], [0.25], ["tanh"], 1),
         "sweep64": simard(two, 4, [0.025, 0.05, 0.1, 0.2], *both, 4),
     }
 

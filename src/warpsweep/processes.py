@@ -34,6 +34,9 @@ _FOR_SEVERAL_THREADS = {"MALLOC_ARENA_MAX": "8", "MALLOC_TOP_PAD_": str(2**26)}
 # Small blocks that glibc keeps aside pin the gaps between XLA's aligned buffers, so that none is
 # reused. With two threads, training steps alone would grow the heap threefold.
 _NO_SMALL_CACHES = "glibc.malloc.tcache_count=0:glibc.malloc.mxfast=0"
+# LLVM would unroll the loop over a batch of 16, and then vectorise the next one out, whose values
+# lie far apart. That makes normalisation and activations two or three times slower.
+_NO_UNROLLING = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
 # Slurm sends SIGUSR2 to every process of a job that is about to be pre-empted or time out.
 _STOP_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGUSR2")]
 _ATTEMPTS = 3
@@ -55,6 +58,7 @@ def worker_environment(threads: int, gpu: int | None = None) -> dict[str, str]:
     environment = {name: os.environ.get(name, value) for name, value in defaults.items()}
     tunables = _NO_SMALL_CACHES, os.environ.get("GLIBC_TUNABLES")
     environment["GLIBC_TUNABLES"] = ":".join(filter(None, tunables))
+    environment["XLA_FLAGS"] = f"{_NO_UNROLLING} {os.environ.get('XLA_FLAGS', '')}".strip()
     # PJRT_NPROC sizes XLA's thread pool, which OMP_NUM_THREADS and XLA_FLAGS do not.
     environment |= {"PJRT_NPROC": str(threads), "OPENBLAS_NUM_THREADS": "1"}
     # Either of these, set otherwise in the shell, would change the bits or the types.

@@ -89,6 +89,12 @@ def test_a_gpu_worker_stays_within_the_visible_devices(monkeypatch):
     assert worker_environment(threads=1, gpu=1)["CUDA_VISIBLE_DEVICES"] == "6"
 
 
+def test_the_users_xla_flags_come_after_ours(monkeypatch):
+    monkeypatch.setenv("XLA_FLAGS", "--xla_cpu_ftz=false")
+    ours, theirs = worker_environment(threads=1)["XLA_FLAGS"].split()
+    assert (ours.endswith("unrolling"), theirs) == (True, "--xla_cpu_ftz=false")
+
+
 def test_the_users_glibc_tunables_join_ours_and_win(monkeypatch):
     monkeypatch.setenv("GLIBC_TUNABLES", "glibc.malloc.mxfast=64")
     tunables = worker_environment(threads=2)["GLIBC_TUNABLES"].split(":")
