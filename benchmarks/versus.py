@@ -73,7 +73,7 @@ def stock_recipe(job: Job) -> list[str]:
         *("model=custom", f"model._folder_={PEERS}"),
         *(["model._target_=stock_nnx.Net"] if job.architecture == "nnx" else linen),
         *("preprocess=scale", "augment=none", "optimizer=sgd", "optimizer.momentum=0.9"),
-        f"train.precision={job.precision}",
+        *(f"train.precision={job.precision}", f"data.size={job.side}"),
     ]
 
 
@@ -201,9 +201,9 @@ def race_stock(name: str, scratch: Path, rounds: int, compiles: bool) -> Iterato
     """A row a net. Each lead is over PyTorch's fastest way; in bfloat16, of either precision."""
     leads = []
     for net, side, batch in STOCK[name]:
-        images = 8192 if net == "lenet" else 1024 * 32**2 // max(side, 32) ** 2
+        images = 8192 if net == "lenet" else min(1024, 2**21 // side**2)
         axes = {"optimizer.lr": [0.001], "seed": list(range(cpu_count()))}
-        job = Job("stock", axes, 8, batch, str(write_noise(scratch, images, side)), net)
+        job = Job("stock", axes, 8, batch, str(write_noise(scratch, images, side)), net, side)
         trainers = {("warpsweep", False): warpsweep} | {
             ("PyTorch", compiled): peer("stock_pytorch.py") for compiled in {False, compiles}
         }

@@ -19,6 +19,7 @@ class Job:
     path: str | None
     # These are for stock nets.
     architecture: str | None = None
+    side: int | None = None  # Without it, large images are shrunk as they load.
     precision: str = "float32"
     compiled: bool = False
     out: str = ""  # A folder for each trial's metrics.jsonl.
@@ -34,7 +35,7 @@ class Job:
     def dataset(self) -> Dataset:
         path = Path(self.path) if self.path else None
         if not self.is_mnist:
-            return load_dataset(DataConfig(source="npz", path=path))
+            return load_dataset(DataConfig(source="npz", path=path, size=self.side))
         return load_dataset(DataConfig(source="mnist", path=path, val_fraction=1 / 6))
 
     def to_json(self) -> str:
