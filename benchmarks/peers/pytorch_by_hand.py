@@ -91,10 +91,8 @@ def evaluate(net: nn.Module, images: torch.Tensor, labels: torch.Tensor) -> tupl
     return loss, (logits.argmax(1) == labels).float().mean().item()
 
 
-def train(job: Job, threads: int, trials: list[dict]) -> list[float]:
+def train(job: Job, trials: list[dict]) -> list[float]:
     """Train trials of one seed on the same batches, and return their validation accuracies."""
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)
     torch.manual_seed(trials[0]["seed"])
     (images, labels), val, test = splits
     is_cifar = job.experiment == "cifar2015"
@@ -119,6 +117,18 @@ def train(job: Job, threads: int, trials: list[dict]) -> list[float]:
     return accuracies
 
 
+def one_by_one(
+    train_one: Callable[[Job, dict], float], job: Job, trials: list[dict]
+) -> list[float]:
+    return [train_one(job, trial) for trial in trials]
+
+
+def on_threads(threads: int, train: Callable[..., list[float]], *arguments: object) -> list[float]:
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)
+    return train(*arguments)
+
+
 def main(load_splits: Callable[[Job], None], train: Callable[..., list[float]]) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("job", type=Job.from_json)
@@ -134,7 +144,7 @@ def main(load_splits: Callable[[Job], None], train: Callable[..., list[float]]) 
         groups += [members[start : start + size] for start in range(0, len(members), size)]
     torch.set_num_threads(1)  # A thread pool does not survive a fork.
     load_splits(args.job)
-    work = partial(train, args.job, cpu_count() // workers)
+    work = partial(on_threads, cpu_count() // workers, train, args.job)
     with ProcessPoolExecutor(workers, multiprocessing.get_context("fork")) as pool:
         results = pool.map(work, groups) if workers > 1 else map(work, groups)
         print(json.dumps([accuracy for group in results for accuracy in group]))

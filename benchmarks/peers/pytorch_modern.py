@@ -6,10 +6,11 @@ since PyTorch needs no microbatches to use both cores.
 """
 
 import math
+from functools import partial
 
 import torch
 from job import Job
-from pytorch_by_hand import DEVICE, evaluate, main, splits
+from pytorch_by_hand import DEVICE, evaluate, main, one_by_one, splits
 from torch import nn
 from torch.nn import functional
 
@@ -91,11 +92,5 @@ def train_one(job: Job, trial: dict) -> float:
     return accuracy
 
 
-def train(job: Job, threads: int, trials: list[dict]) -> list[float]:
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)
-    return [train_one(job, trial) for trial in trials]
-
-
 if __name__ == "__main__":
-    main(load_splits, train)
+    main(load_splits, partial(one_by_one, train_one))

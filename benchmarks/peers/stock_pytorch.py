@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 from architectures import ARCHITECTURES, DROPOUT, GROUPS, Branch, Conv, Dense, Pool
 from job import Job
-from pytorch_by_hand import DEVICE, FlattenChannelsLast, evaluate, main, splits
+from pytorch_by_hand import DEVICE, FlattenChannelsLast, evaluate, main, one_by_one, splits
 from torch import nn
 from torch.nn import functional
 
@@ -102,11 +102,5 @@ def train_one(job: Job, trial: dict) -> float:
     return scores[1]
 
 
-def train(job: Job, threads: int, trials: list[dict]) -> list[float]:
-    torch.set_num_threads(threads)
-    torch.set_flush_denormal(True)
-    return [train_one(job, trial) for trial in trials]
-
-
 if __name__ == "__main__":
-    main(load_splits, train)
+    main(load_splits, partial(one_by_one, train_one))
