@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -40,7 +41,7 @@ _NO_UNROLLING = "--xla_backend_extra_options=xla_cpu_disable_loop_unrolling"
 # Slurm sends SIGUSR2 to every process of a job that is about to be pre-empted or time out.
 _STOP_SIGNALS = [member for member in signal.Signals if member.name in ("SIGTERM", "SIGUSR2")]
 _ATTEMPTS = 3
-WORKER_MODULE = "warpsweep.execute.pack_run"
+_WORKER_MODULE = "warpsweep.execute.pack_run"
 
 told_to_stop = threading.Event()
 """Set in a worker that has had one of those signals."""
@@ -177,14 +178,17 @@ def _inheritance(variables: Mapping[str, str]) -> str:
 
 
 def _warming(worker: Worker) -> Worker:
-    worker.submit(import_for_good, WORKER_MODULE)
+    worker.submit(warm_up)
     return worker
 
 
-def import_for_good(module: str) -> None:
+def warm_up() -> None:
+    """In a worker, before each pack. Only the first call has anything to do."""
+    if _WORKER_MODULE in sys.modules:
+        return
     # What the imports make lasts for good, so searching it for garbage is wasted, now and later.
     gc.disable()
-    import_module(module)
+    import_module(_WORKER_MODULE)
     gc.freeze()
     gc.enable()
 

@@ -9,7 +9,7 @@ from warpsweep.config import Resources
 from warpsweep.execute import tasks
 from warpsweep.execute.lease import Lease
 from warpsweep.execute.packs import Capacity, Cause, Failure, Machine, Pack, plan_capacity
-from warpsweep.processes import Worker, start_worker
+from warpsweep.processes import Worker, start_worker, warm_up
 
 
 class LocalExecutor:
@@ -54,7 +54,7 @@ class LocalExecutor:
     def _run_on_idle_worker(self, pack: Pack) -> Failure | None:
         worker, reusable = self._idle.get(), False
         try:
-            worker.insist(tasks.warm_up)  # A death while idle or starting is no fault of this pack.
+            worker.insist(warm_up)  # A death while idle or starting is no fault of this pack.
             failure = worker.submit(tasks.run_pack, pack).result()
             reusable = failure is None or failure.cause is Cause.LEASE_ENDED
             # An error on a GPU can spoil its context for good.

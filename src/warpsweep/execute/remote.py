@@ -19,7 +19,7 @@ from warpsweep.execute import tasks
 from warpsweep.execute.inputs import latest_dataset
 from warpsweep.execute.lease import Lease
 from warpsweep.execute.packs import Capacity, Cause, Failure, Machine, Pack, plan_capacity
-from warpsweep.processes import Worker, worker_environment
+from warpsweep.processes import Worker, warm_up, worker_environment
 
 _SAVE_SECONDS = 60
 
@@ -86,7 +86,7 @@ class Node:
                 os.chdir(self.working_dir)
             _workers[self] = Worker(worker_environment(self.threads))
         worker = _workers[self]
-        worker.insist(tasks.warm_up)
+        worker.insist(warm_up)
         _running[worker] = worker.submit(task, argument)
         try:
             return _running[worker].result()

@@ -12,7 +12,6 @@ import psutil
 from warpsweep.config import Config
 from warpsweep.execute.inputs import DataSummary
 from warpsweep.execute.packs import Failure, Machine, Pack
-from warpsweep.processes import WORKER_MODULE, import_for_good
 from warpsweep.training.program import Program
 
 Programs = Mapping[str, tuple[Config, DataSummary]]  # By `Trial.key_without_seed`.
@@ -20,10 +19,6 @@ Footprints = dict[str, Program]
 
 _CPU_INFO = Path("/proc/cpuinfo")
 _RECORDED_PACKAGES = ("warpsweep", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
-
-
-def warm_up() -> None:
-    import_for_good(WORKER_MODULE)
 
 
 def describe_machine() -> Machine:
